@@ -1,0 +1,57 @@
+"""A scalar autograd engine that shows its work. Read ops.py, value.py and backprop.py first."""
+
+from autograd.backprop import steps
+from autograd.derivative import grad
+from autograd.functions import (
+    cos,
+    dot,
+    exp,
+    heaviside,
+    largest,
+    leaky_relu,
+    log,
+    logsumexp,
+    maximum,
+    minimum,
+    pick,
+    relu,
+    sigmoid,
+    sin,
+    softplus,
+    sqrt,
+    tanh,
+    total,
+    where,
+)
+from autograd.graph import paths
+from autograd.op import Op
+from autograd.scopes import scope
+from autograd.value import Value
+
+__all__ = [
+    "Op",
+    "Value",
+    "cos",
+    "dot",
+    "exp",
+    "grad",
+    "heaviside",
+    "largest",
+    "leaky_relu",
+    "log",
+    "logsumexp",
+    "maximum",
+    "minimum",
+    "paths",
+    "pick",
+    "relu",
+    "scope",
+    "sigmoid",
+    "sin",
+    "softplus",
+    "sqrt",
+    "steps",
+    "tanh",
+    "total",
+    "where",
+]

@@ -1,0 +1,87 @@
+"""Plain numbers: what counts as one, and float64 arithmetic that gives inf or nan, not errors."""
+
+import math
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from decimal import Decimal
+from numbers import Real
+from reprlib import repr as short_repr
+from typing import Any
+
+import numpy as np
+
+NUMBERS = (float, int, Real, np.bool_, Decimal)
+
+_quiet = ContextVar("quiet", default=False)
+
+
+def number(x: Any) -> float:
+    """Return `x` as a float. Unlike `float`, refuse strings and one-element lists of numbers."""
+    if isinstance(x, NUMBERS):
+        return float(x)
+    if getattr(x, "shape", None) == () and isinstance(x.item(), NUMBERS):
+        return float(x.item())
+    raise TypeError(f"expected a real number, but got {type(x).__name__} {short_repr(x)}")
+
+
+def ieee(rule: Callable[..., Any], *numbers: float) -> float:
+    """Run `rule` on NumPy's floats, for which 1/0 is inf and (-8)**(1/3) is nan.
+
+    This is the slow second try, for when Python's own floats raised or turned complex.
+    """
+    try:
+        with np.errstate(all="ignore"):
+            return number(rule(*map(np.float64, numbers)))
+    except ArithmeticError:  # the rule calls `math`, which has no answer
+        return math.nan
+    except ValueError as error:
+        if str(error).startswith(("math domain error", "expected a")):
+            return math.nan
+        raise
+
+
+def lenient(name: str) -> Callable[[float], float]:
+    """Return `math`'s function of this name, with NumPy's answer where `math` would raise."""
+    fast, safe = getattr(math, name), getattr(np, name)
+
+    def function(x: float) -> float:
+        try:
+            return fast(x)
+        except (OverflowError, ValueError):
+            return ieee(safe, x)
+
+    return function
+
+
+def show(x: float, digits: int = 4) -> str:
+    """Write a number to a few significant digits, and −0.0 as 0."""
+    return f"{x + 0.0:.{digits}g}"
+
+
+def show_call(name: str, inputs: Sequence[float]) -> str:
+    """Write an op with its numbers, as `div(1, 0)`."""
+    shown = [show(x) for x in inputs[:8]] + ["…"] * (len(inputs) > 8)
+    return f"{name}({', '.join(shown)})"
+
+
+def warn(message: str) -> None:
+    """Give a RuntimeWarning that points at the caller's line, not at ours."""
+    if _quiet.get():
+        return
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in ("autograd", "nn"):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, RuntimeWarning, stacklevel=level)
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """Hold back `warn`, where an inf or a nan is expected or is reported in another way."""
+    token = _quiet.set(True)
+    try:
+        yield
+    finally:
+        _quiet.reset(token)
