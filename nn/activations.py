@@ -1,0 +1,94 @@
+"""Activation functions, by name and as modules."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd import Value, exp, leaky_relu, logsumexp, relu, sigmoid, tanh, where
+from nn.module import Module
+from nn.samples import Array, as_array
+
+Activation = str | Callable[[Any], Any]
+
+
+def step(z: Any) -> Any:
+    """Return +1 where z ≥ 0, and else −1. Its slope is 0, so gradient descent cannot train it."""
+    return where(-z, -1.0, 1.0)
+
+
+def gaussian(z: Any) -> Any:
+    """Return exp(−z²), the bump of a radial basis unit."""
+    return exp(-(z**2))
+
+
+def softmax(logits: Any) -> Any:
+    """Turn scores into probabilities, exp(zᵢ) / Σ exp(z), along the last axis and without overflow.
+
+    An array gives an array, and a list gives a list.
+    """
+    z = as_array(logits)
+    if z.ndim == 0 or z.shape[-1] < 2:
+        raise ValueError(
+            f"softmax needs two or more scores, but got shape {z.shape}. For one, use sigmoid"
+        )
+    probabilities = []
+    for row in z.reshape(-1, z.shape[-1]).tolist():
+        log_total = logsumexp(row)
+        probabilities += [exp(score - log_total) for score in row]
+    result = np.array(probabilities).reshape(z.shape)
+    return result.tolist() if isinstance(logits, list | tuple) else result
+
+
+BY_NAME: dict[str, Callable[[Any], Any]] = {
+    "linear": lambda z: z,
+    "step": step,
+    "sigmoid": Value.sigmoid,
+    "tanh": Value.tanh,
+    "relu": Value.relu,
+    "leaky_relu": Value.leaky_relu,
+    "gaussian": gaussian,
+    "softmax": softmax,
+}
+
+
+def known(activation: Activation) -> Activation:
+    """Return the name of an activation if it has one, and else the function itself."""
+    if isinstance(activation, str) and activation in BY_NAME:
+        return activation
+    if isinstance(activation, type) or not callable(activation):
+        raise ValueError(
+            f"an activation must be one of {', '.join(map(repr, BY_NAME))} or a function of one "
+            f"Value, but got {activation!r}"
+        )
+    names = {id(function): name for name, function in BY_NAME.items()}
+    names |= {id(function): function.__name__ for function in (leaky_relu, relu, sigmoid, tanh)}
+    return names.get(id(activation), activation)
+
+
+class _Elementwise(Module):
+    """A layer that applies one function to each number of a sample, whatever its shape."""
+
+    _kind = "layer"
+    _function: Callable[[Any], Any]
+
+    def forward(self, x: Any) -> Array | Value:
+        return np.frompyfunc(self._function, 1, 1)(as_array(x))
+
+
+class ReLU(_Elementwise):
+    """Apply max(0, x) to each number."""
+
+    _function = staticmethod(relu)
+
+
+class Tanh(_Elementwise):
+    """Apply tanh to each number."""
+
+    _function = staticmethod(tanh)
+
+
+class Sigmoid(_Elementwise):
+    """Apply 1 / (1 + e⁻ˣ) to each number."""
+
+    _function = staticmethod(sigmoid)

@@ -1,0 +1,236 @@
+"""Fully connected layers: micrograd's `Neuron`, `Layer` and `MLP`, and PyTorch's `Linear`."""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise, product
+from typing import Any
+
+import numpy as np
+
+from autograd import Value, dot, heaviside, scope
+from nn import initial
+from nn.activations import BY_NAME, Activation, known, softmax
+from nn.initial import Init
+from nn.module import Module, find, gather
+from nn.parameter import Parameter
+from nn.samples import Array, as_array, as_vector, count
+
+
+class Neuron(Module):
+    """g(w·x + b), for `nin` inputs.
+
+    g is `activation`, a name or a function: ReLU by default, and none if `nonlin` is false. `init`
+    says how to draw the weights: by default "he" for a ReLU, leaky or not, and else "glorot".
+    """
+
+    _kind = "neuron"
+
+    def __init__(
+        self,
+        nin: int,
+        nonlin: bool = True,
+        *,
+        activation: Activation | None = None,
+        init: Init | None = None,
+    ) -> None:
+        self.activation = _activation(nonlin, activation)
+        if self.activation == "softmax":
+            raise ValueError("softmax needs a Layer of two or more neurons. For one, use sigmoid")
+        self.nonlin = self.activation != "linear"
+        draw = _rule(init, self.activation)
+        self.w = [Parameter(draw(nin, 1)) for _ in range(count(nin, "nin"))]
+        self.b = Parameter(0.0)
+
+    def forward(self, x: Any) -> Value:
+        return self._fire(as_vector(x, len(self.w), self))
+
+    def _fire(self, x: list[Any]) -> Value:
+        z, g = dot(self.w, x, self.b), self.activation
+        if not self.nonlin:
+            return z
+        return BY_NAME[g](z) if isinstance(g, str) else g(z)
+
+    def _parts(self) -> Iterator[tuple[str, Module | Array]]:
+        for key, part in super()._parts():
+            yield {"w": "weight", "b": "bias"}.get(key, key), part
+
+    def _noun(self) -> str:
+        return "neuron"
+
+    def __repr__(self) -> str:
+        g = self.activation if self.nonlin else "linear"
+        name = g if isinstance(g, str) else getattr(g, "__name__", type(g).__name__)
+        return f"{name.title().replace('_', '').replace('Relu', 'ReLU')}Neuron({len(self.w)})"
+
+
+class Layer(Module):
+    """`nout` neurons that read the same `nin` inputs. It gives a list, or a bare `Value` for one.
+
+    The options are `Neuron`'s. Here the activation may also be "softmax".
+    """
+
+    _kind = "layer"
+
+    def __init__(
+        self,
+        nin: int,
+        nout: int,
+        *,
+        nonlin: bool = True,
+        activation: Activation | None = None,
+        init: Init | None = None,
+    ) -> None:
+        g = _activation(nonlin, activation)
+        self._softmax = g == "softmax" and nout != 1
+        draw = _rule(init, g)
+        self.neurons = [
+            Neuron(
+                nin, activation="linear" if self._softmax else g, init=lambda n, _: draw(n, nout)
+            )
+            for _ in range(count(nout, "nout"))
+        ]
+
+    def forward(self, x: Any) -> Any:
+        x = as_vector(x, len(self.neurons[0].w), self)
+        out = []
+        for j, neuron in enumerate(self.neurons):
+            with scope(f"neuron {j}", kind="neuron"):  # neuron(x), without checking x again
+                out.append(neuron._fire(x))
+        if self._softmax:
+            return softmax(out)
+        return out[0] if len(out) == 1 else out
+
+    def _parts(self) -> Iterator[tuple[str, Module | Array]]:
+        """The neurons' weights are saved as one matrix, like `Linear`'s."""
+        yield "weight", np.array([neuron.w for neuron in self.neurons], dtype=object)
+        yield "bias", np.array([neuron.b for neuron in self.neurons], dtype=object)
+        yield from self._extras()
+
+    def _gather(self, above: tuple[int, ...]) -> list[Value]:
+        """They are listed neuron by neuron, as in micrograd."""
+        own = [p for neuron in self.neurons for p in (*neuron.w, neuron.b) if not p._frozen]
+        return own + gather(self._extras(), (*above, id(self)))
+
+    def _extras(self) -> Iterator[tuple[str, Module | Array]]:
+        """Yield the weights of a learned activation, and those that a subclass added."""
+        attributes = {"activation": self.neurons[0].activation, **vars(self), "neurons": None}
+        return find(attributes.items())
+
+    def _noun(self) -> str:
+        return "layer"
+
+    def __repr__(self) -> str:
+        return f"Layer of [{', '.join(map(repr, self.neurons))}]{' with softmax' * self._softmax}"
+
+
+class MLP(Module):
+    """A multilayer perceptron: `nin` inputs, then a `Layer` for each width in `nouts`.
+
+    Hidden layers use `activation`, and the last uses `output`. Leave that linear for regression
+    and for losses that take logits; "sigmoid" or "softmax" gives probabilities.
+    """
+
+    def __init__(
+        self,
+        nin: int,
+        nouts: Iterable[int],
+        *,
+        activation: Activation = "relu",
+        output: Activation = "linear",
+        init: Init | None = None,
+    ) -> None:
+        if not isinstance(nouts, Iterable) or len(sizes := [nin, *nouts]) < 2:
+            raise ValueError(f"nouts must list each layer's width, as [16, 1], but got {nouts!r}")
+        activations = [known(activation)] * (len(sizes) - 2) + [output]
+        self.layers = [
+            Layer(n, m, activation=g, init=init)
+            for (n, m), g in zip(pairwise(sizes), activations, strict=True)
+        ]
+
+    def forward(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def __repr__(self) -> str:
+        return f"MLP of [{', '.join(map(repr, self.layers))}]"
+
+
+class Linear(Module):
+    """W·x + b along the last axis of a sample, as an array. `weight` is (out, in)."""
+
+    _kind = "layer"
+
+    def __init__(
+        self, in_features: int, out_features: int, bias: bool = True, *, init: Init | None = None
+    ) -> None:
+        self.in_features = count(in_features, "in_features")
+        self.out_features = count(out_features, "out_features")
+        shape = (self.out_features, self.in_features)
+        self.weight, self.bias = initial.weight_and_bias(shape, bias, init)
+
+    def forward(self, x: Any) -> Array:
+        x = np.atleast_1d(as_array(x))
+        if x.shape[-1] != self.in_features:
+            raise ValueError(
+                f"{self!r} takes {self.in_features} input(s) on the last axis, "
+                f"but got shape {x.shape}"
+            )
+        rows = x.reshape(-1, self.in_features).tolist()
+        out = np.empty((len(rows), self.out_features), dtype=object)
+        for j, w in enumerate(self.weight.tolist()):
+            b = 0.0 if self.bias is None else self.bias[j]
+            with scope(f"neuron {j}", kind="neuron"):
+                for i, row in enumerate(rows):
+                    out[i, j] = dot(w, row, b)
+        return out.reshape(*x.shape[:-1], self.out_features)
+
+    def __repr__(self) -> str:
+        return f"Linear({self.in_features}, {self.out_features})"
+
+
+def from_truth_table(outputs: Iterable[Any]) -> MLP:
+    """Build a net with one hidden layer of step units that computes a Boolean function.
+
+    `outputs` has an entry for each row of inputs, counting in binary: 00, 01, 10, 11. If the
+    entries are 0 and 1, so are the net's inputs and output; if they are −1 and +1, likewise.
+    """
+    table = np.asarray(list(outputs))
+    n = max(table.size.bit_length() - 1, 1)
+    if table.shape != (2**n,):
+        raise ValueError(
+            f"a truth table is a flat list of 2, 4, 8... outputs, but got shape {table.shape}"
+        )
+    values = set(table.tolist())
+    if not (values <= {0, 1} or values <= {-1, 1}):
+        raise ValueError(f"a truth table holds 0 and 1, or −1 and +1, but got {values}")
+    false = -1 if -1 in values else 0
+    rows = np.array(list(product([false, 1], repeat=n)))[table == 1]
+
+    # A hidden unit for each true row. Its sum is ½ on that row, and below zero on every other.
+    weight = np.where(rows == 1, 1, -1)
+    bias = 0.5 - (weight * rows).sum(axis=1)
+    if not len(rows):  # one unit that never fires
+        weight, bias = np.zeros((1, n)), np.array([-0.5])
+    # The output is their OR: with no unit on, the hidden layer sums to `false` × its width.
+    unit = "step" if false else heaviside
+    model = MLP(n, [len(bias), 1], activation=unit, output=unit, init=lambda *fans: 0.0)
+    model.layers[0].load_state_dict({"weight": weight, "bias": bias})
+    model.layers[1].load_state_dict(
+        {"weight": np.ones((1, len(bias))), "bias": [-false * len(bias) - 0.5]}
+    )
+    return model
+
+
+def _activation(nonlin: bool, activation: Activation | None) -> Activation:
+    if nonlin not in (True, False):
+        raise TypeError(f"nonlin must be True or False. Did you mean activation={nonlin!r}?")
+    if activation is None:
+        return "relu" if nonlin else "linear"
+    if not nonlin and activation != "linear":
+        raise ValueError(f"nonlin=False means no activation, but got activation={activation!r}")
+    return known(activation)
+
+
+def _rule(init: Init | None, activation: Activation) -> initial.Rule:
+    default = "he" if activation in ("relu", "leaky_relu") else "glorot"
+    return initial.rule(default if init is None else init)

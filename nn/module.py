@@ -1,0 +1,215 @@
+"""`Module`: a part of a network. It finds its weights by walking its attributes."""
+
+from abc import ABCMeta
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autograd import Value, scope
+from nn.parameter import Parameter, give_labels, subscripts
+from nn.samples import Array
+
+
+class _NamesItsParts(ABCMeta):
+    """Names a module's parts once `__init__` is over, so a subclass has nothing to call."""
+
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        module = super().__call__(*args, **kwargs)
+        module._name_parts()
+        return module
+
+
+class Module(metaclass=_NamesItsParts):
+    """A function with weights, from one sample to a graph of `Value`s.
+
+        class Line(nn.Module):
+            def __init__(self):
+                self.w, self.b = nn.Parameter(0.0), nn.Parameter(0.0)
+
+            def forward(self, x):
+                return self.w * x + self.b
+
+    Attributes may hold `Parameter`s and other modules, alone or in lists, tuples, dicts and arrays.
+    """
+
+    # For drawings: the `kind` of the scope that a call opens, and its name within the model.
+    _kind: ClassVar[str | None] = None
+    _scope_name = ""
+    _built = False
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        """Compute the output for one sample. Subclasses define it; callers write `model(x)`."""
+        raise NotImplementedError(f"{type(self).__name__} must define forward(self, x)")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with scope(self._scope_name or type(self).__name__, kind=self._kind):
+            return self.forward(*args, **kwargs)
+
+    def parameters(self) -> list[Value]:
+        """List the weights that training changes, each once. Frozen ones are left out."""
+        found = self._gather(())
+        return list(dict(zip(map(id, found), found, strict=True)).values())
+
+    def named_parameters(self) -> list[tuple[str, Value]]:
+        """List `parameters()` with their names, such as "layers.0.weight[1,2]"."""
+        names: dict[int, str] = {}
+        for key, array in self._weights().items():
+            for p, subscript in zip(array.flat, subscripts(array.shape), strict=True):
+                names.setdefault(id(p), key + subscript)
+        return [(names[id(p)], p) for p in self.parameters()]
+
+    def zero_grad(self) -> None:
+        """Set the gradient of each of `parameters()` to zero."""
+        for p in self.parameters():
+            p.grad = 0.0
+
+    def freeze(self) -> Self:
+        """Take this module's weights out of `parameters()`, so that training leaves them alone."""
+        self._set_frozen(True)
+        if self.parameters():
+            self._set_frozen(False)
+            raise TypeError(
+                f"cannot freeze {type(self).__name__}: it or a part of it lists its weights in its "
+                "own parameters(). Remove that method and make the weights nn.Parameter"
+            )
+        return self
+
+    def unfreeze(self) -> Self:
+        """Undo `freeze`."""
+        self._set_frozen(False)
+        return self
+
+    def state_dict(self) -> dict[str, NDArray[np.float64]]:
+        """Return a copy of all the weights, frozen ones too, as NumPy arrays by name."""
+        return {
+            key: np.array([p.data for p in array.flat]).reshape(array.shape)
+            for key, array in self._weights().items()
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """Set all the weights from arrays, lists or PyTorch tensors, or on an error set none."""
+        weights = self._weights()
+        faults = [f"{key!r} is missing" for key in weights if key not in state]
+        faults += [f"{key!r} is not in the model" for key in state if key not in weights]
+        numbers = {key: _numbers(key, state[key]) for key in weights if key in state}
+        faults += [
+            f"{key!r} has shape {given.shape}, but the model's has {weights[key].shape}"
+            for key, given in numbers.items()
+            if given.shape != weights[key].shape
+        ]
+        if faults:
+            more = f"; and {len(faults) - 6} more" * (len(faults) > 6)
+            raise ValueError(
+                f"the weights do not fit this {type(self).__name__}: {'; '.join(faults[:6])}{more}"
+            )
+        for key, array in weights.items():
+            for p, x in zip(array.flat, numbers[key].ravel().tolist(), strict=True):
+                p.data = x
+
+    def __repr__(self) -> str:
+        parts = [f"{key}={part!r}" for key, part in self._parts() if isinstance(part, Module)]
+        return f"{type(self).__name__}({', '.join(parts)})"
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if self._built and any(find([(name, value)])):  # a new head, say
+            self._name_parts()
+
+    def _parts(self) -> Iterator[tuple[str, "Module | Array"]]:
+        """Yield, by key, the modules and the arrays of weights that this module holds itself."""
+        return find(vars(self).items())
+
+    def _gather(self, above: tuple[int, ...]) -> list[Value]:
+        """List the unfrozen weights. `above` guards against a part that refers to its holder."""
+        return gather(self._parts(), (*above, id(self)))
+
+    def _weights(self, above: tuple[int, ...] = (), *, listed: bool = True) -> dict[str, Array]:
+        """Return every array of weights, by its key in `state_dict`."""
+        above = (*above, id(self))
+        weights: dict[str, Array] = {}
+        for key, part in self._parts():
+            if not isinstance(part, Module):
+                weights[key] = part
+            elif id(part) not in above:
+                inner = part._weights(above, listed=listed)
+                weights.update({f"{key}.{name}": array for name, array in inner.items()})
+        if listed and _lists_its_own(self):  # in micrograd's way, so they may be plain Values
+            known = {id(p) for array in weights.values() for p in array.flat}
+            if others := [p for p in self.parameters() if id(p) not in known]:
+                weights["parameters"] = np.array(others, dtype=object)
+        return weights
+
+    def _set_frozen(self, frozen: bool) -> None:
+        for array in self._weights().values():
+            for p in array.flat:
+                if isinstance(p, Parameter):
+                    p._frozen = frozen
+
+    def _name_parts(self) -> None:
+        """Give inner modules and weights the names that drawings show."""
+        for key, part in self._parts():
+            if isinstance(part, Module) and not part._scope_name:
+                last = key.rpartition(".")[2]
+                vars(part)["_scope_name"] = f"{part._noun()} {last}" if last.isdigit() else last
+        give_labels(self._weights(listed=False))
+        vars(self)["_built"] = True
+
+    def _noun(self) -> str:
+        return type(self).__name__
+
+
+def gather(parts: Iterable[tuple[str, Module | Array]], above: tuple[int, ...]) -> list[Value]:
+    """List the unfrozen weights of `parts`, passing over the modules whose ids are `above`."""
+    found: list[Value] = []
+    for _, part in parts:
+        if not isinstance(part, Module):
+            found += [p for p in part.ravel().tolist() if not p._frozen]
+        elif id(part) not in above:
+            found += part.parameters() if _lists_its_own(part) else part._gather(above)
+    return found
+
+
+def _lists_its_own(module: Module) -> bool:
+    return type(module).parameters is not Module.parameters
+
+
+def find(items: Iterable[tuple[Any, Any]]) -> Iterator[tuple[str, Module | Array]]:
+    """Yield the modules and weights among `items`. Evenly nested lists of weights are one array."""
+    for key, thing in items:
+        if isinstance(thing, Module):
+            yield str(key), thing
+        elif _shape(thing) is not None:
+            yield str(key), np.asarray(thing, dtype=object)
+        elif isinstance(thing, dict):
+            yield from find((f"{key}.{name}", x) for name, x in thing.items())
+        elif _is_sequence(thing) and not {float, int, Value}.issuperset(map(type, thing)):
+            yield from find((f"{key}.{i}", x) for i, x in enumerate(thing))
+
+
+def _is_sequence(thing: Any) -> bool:
+    if isinstance(thing, np.ndarray):
+        return thing.dtype == object and thing.ndim > 0
+    return isinstance(thing, list | tuple)
+
+
+def _shape(thing: Any) -> tuple[int, ...] | None:
+    """Return the shape of a `Parameter` or of evenly nested ones, and None for anything else."""
+    if isinstance(thing, Parameter):
+        return ()
+    if not _is_sequence(thing) or not len(thing):
+        return None
+    if isinstance(thing, np.ndarray) and set(map(type, thing.flat)) == {Parameter}:
+        return thing.shape
+    first = _shape(thing[0])
+    if first is None or any(_shape(x) != first for x in thing):
+        return None
+    return (len(thing), *first)
+
+
+def _numbers(key: str, given: Any) -> NDArray[np.float64]:
+    array = np.asarray(given.tolist() if hasattr(given, "detach") else given)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"{key!r} must hold real numbers, but holds {array.dtype}")
+    return array.astype(float)

@@ -1,0 +1,55 @@
+"""Reading what callers hand to a layer or a loss: lists, tuples, arrays, numbers and `Value`s."""
+
+from numbers import Integral
+from reprlib import repr as short_repr
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autograd import Value
+from autograd.floats import number
+
+Array = NDArray[Any]  # of objects, each a `Value` or a constant float
+
+_READY = {Value, float}
+
+
+def as_array(x: Any) -> Array:
+    """Return `x` as an array of `Value`s and floats, of whatever shape it has."""
+    if isinstance(x, np.ndarray) and x.dtype.kind in "biuf":
+        return np.asarray(x, dtype=float).astype(object)
+    array = np.array(x, dtype=object)
+    items = array.ravel().tolist()
+    if _READY.issuperset(map(type, items)):
+        return array
+    if any(isinstance(item, list | tuple | np.ndarray) and np.ndim(item) for item in items):
+        raise ValueError(f"the rows of a sample must have one length, but got {short_repr(x)}")
+    items = [item if isinstance(item, Value) else number(item) for item in items]
+    return np.array(items, dtype=object).reshape(array.shape)
+
+
+def as_vector(x: Any, size: int, taker: object) -> list[Any]:
+    """Return `x` as a list of `size` `Value`s and floats. A lone number is a list of one."""
+    if isinstance(x, np.ndarray) and x.ndim == 1:
+        x = x.tolist()
+    if type(x) is list and len(x) == size and _READY.issuperset(map(type, x)):
+        return x  # the usual case, between one layer and the next
+    array = as_array(x)
+    if array.ndim > 1:
+        raise ValueError(
+            f"{type(taker).__name__} takes one sample, a flat list of {size} numbers, but got "
+            f"shape {array.shape}. Use nn.predict for many samples, or nn.Flatten for an image"
+        )
+    if array.size != size:
+        raise ValueError(f"{type(taker).__name__} takes {size} input(s), but got {array.size}")
+    return array.ravel().tolist()
+
+
+def count(n: Any, name: str, least: int = 1) -> int:
+    """Return a size argument as an int, if it is a whole number and at least `least`."""
+    if isinstance(n, bool) or not isinstance(n, Integral):
+        raise TypeError(f"{name} must be a whole number, but got {n!r}")
+    if int(n) < least:
+        raise ValueError(f"{name} must be at least {least}, but got {n}")
+    return int(n)
