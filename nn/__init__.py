@@ -1,6 +1,8 @@
 """Neural networks made of `Value`s. Read module.py, dense.py and losses.py first."""
 
 from nn.activations import ReLU, Sigmoid, Tanh, gaussian, softmax, step
+from nn.containers import Ensemble, Sequential
+from nn.conv import AvgPool1d, AvgPool2d, Conv1d, Conv2d, Flatten, MaxPool1d, MaxPool2d
 from nn.dense import MLP, Layer, Linear, Neuron, from_truth_table
 from nn.losses import (
     binary_cross_entropy,
@@ -16,15 +18,33 @@ from nn.losses import (
 )
 from nn.module import Module
 from nn.parameter import Parameter
+from nn.perceptron import Perceptron
+from nn.recurrent import Embedding, GRUCell, LSTMCell, Recurrent, RNNCell
+from nn.saving import load, save
 
 __all__ = [
     "MLP",
+    "AvgPool1d",
+    "AvgPool2d",
+    "Conv1d",
+    "Conv2d",
+    "Embedding",
+    "Ensemble",
+    "Flatten",
+    "GRUCell",
+    "LSTMCell",
     "Layer",
     "Linear",
+    "MaxPool1d",
+    "MaxPool2d",
     "Module",
     "Neuron",
     "Parameter",
+    "Perceptron",
+    "RNNCell",
     "ReLU",
+    "Recurrent",
+    "Sequential",
     "Sigmoid",
     "Tanh",
     "binary_cross_entropy",
@@ -36,8 +56,10 @@ __all__ = [
     "gaussian",
     "hinge",
     "l2",
+    "load",
     "mse",
     "nll",
+    "save",
     "softmax",
     "sse",
     "step",

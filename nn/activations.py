@@ -66,6 +66,11 @@ def known(activation: Activation) -> Activation:
     return names.get(id(activation), activation)
 
 
+def each(function: Callable[[Any], Any], array: Array) -> Array:
+    """Apply a function of one number to each number of an array."""
+    return np.fromiter(map(function, array.flat), object).reshape(array.shape)
+
+
 class _Elementwise(Module):
     """A layer that applies one function to each number of a sample, whatever its shape."""
 
@@ -73,7 +78,7 @@ class _Elementwise(Module):
     _function: Callable[[Any], Any]
 
     def forward(self, x: Any) -> Array | Value:
-        return np.frompyfunc(self._function, 1, 1)(as_array(x))
+        return each(self._function, as_array(x))[()]  # [()] unwraps a lone number
 
 
 class ReLU(_Elementwise):

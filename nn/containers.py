@@ -1,0 +1,68 @@
+"""Models made of models: one after another, or side by side."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from autograd import total
+from nn.module import Module, find
+from nn.samples import Array, as_array
+
+
+class Sequential(Module):
+    """Pass a sample through `layers` in turn. Each is a module, or a function such as `softmax`.
+
+    `model[2]` is a layer, and `model[:2]` is a model that shares the first two.
+    """
+
+    def __init__(self, *layers: Callable[[Any], Any]) -> None:
+        for layer in layers:
+            if isinstance(layer, type) or not callable(layer):
+                raise TypeError(
+                    "Sequential takes modules or functions, each as an argument of its own, as in "
+                    f"Sequential(nn.Linear(2, 3), nn.ReLU()), but got {layer!r}"
+                )
+        self.layers = list(layers)
+
+    def forward(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+    def __getitem__(self, i: int | slice) -> Any:
+        return Sequential(*self.layers[i]) if isinstance(i, slice) else self.layers[i]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.layers)
+
+    def __len__(self) -> int:
+        return len(self.layers)
+
+    def _parts(self) -> Iterator[tuple[str, Module | Array]]:
+        """The keys are PyTorch's: "0.weight", not "layers.0.weight"."""
+        others = {**vars(self), "layers": None}
+        return find([*enumerate(self.layers), *others.items()])
+
+    def __repr__(self) -> str:
+        return f"Sequential({', '.join(map(repr, self.layers))})"
+
+
+class Ensemble(Module):
+    """The mean of the outputs of several `models`, such as those from `restarts`."""
+
+    def __init__(self, models: Iterable[Module]) -> None:
+        self.models = list(models)
+        if not self.models or not all(isinstance(model, Module) for model in self.models):
+            raise ValueError(f"Ensemble takes a list of one or more modules, but got {models!r}")
+
+    def forward(self, x: Any) -> Any:
+        outputs = [model(x) for model in self.models]
+        arrays = [as_array(output) for output in outputs]
+        if len(shapes := {array.shape for array in arrays}) > 1:
+            raise ValueError(
+                f"the models must give outputs of one shape, but gave {sorted(shapes)}"
+            )
+        means = [total(xs) / len(xs) for xs in zip(*(a.flat for a in arrays), strict=True)]
+        mean = np.fromiter(means, object).reshape(arrays[0].shape)
+        return mean if isinstance(outputs[0], np.ndarray) else mean.tolist()

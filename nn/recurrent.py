@@ -1,0 +1,184 @@
+"""Sequences: cells that take one time step, `Recurrent` to run them, and `Embedding`."""
+
+import math
+import random
+from typing import Any, ClassVar
+
+import numpy as np
+
+from autograd import Value, dot, pick, scope, sigmoid, tanh
+from autograd.floats import show
+from autograd.ops import PickError
+from nn.activations import BY_NAME, Activation, each, known
+from nn.initial import drawn, uniform
+from nn.module import Module
+from nn.samples import Array, as_array, as_vector, count
+
+
+class _Cell(Module):
+    """A cell's weights: a block of `hidden_size` rows for each gate, in PyTorch's order."""
+
+    _kind = "step"
+    _gates: ClassVar[int]
+
+    def __init__(self, input_size: int, hidden_size: int, bias: bool = True) -> None:
+        self.input_size = count(input_size, "input_size")
+        self.hidden_size = count(hidden_size, "hidden_size")
+        rows, bound = self._gates * self.hidden_size, 1 / math.sqrt(hidden_size)
+        self.weight_ih = drawn((rows, self.input_size), lambda: uniform(bound))
+        self.weight_hh = drawn((rows, self.hidden_size), lambda: uniform(bound))
+        self.bias_ih = drawn((rows,), lambda: uniform(bound)) if bias else None
+        self.bias_hh = drawn((rows,), lambda: uniform(bound)) if bias else None
+
+    def _from_input(self, x: Any) -> Array:
+        """Return W_ih·x + b_ih, with a row for each gate."""
+        return self._affine(self.weight_ih, as_vector(x, self.input_size, self), self.bias_ih)
+
+    def _from_state(self, h: Array) -> Array:
+        """Return W_hh·h + b_hh, with a row for each gate."""
+        return self._affine(self.weight_hh, h.tolist(), self.bias_hh)
+
+    def _affine(self, weight: Array, x: list[Any], bias: Array | None) -> Array:
+        biases = [0.0] * len(weight) if bias is None else bias.tolist()
+        sums = [dot(w, x, b) for w, b in zip(weight.tolist(), biases, strict=True)]
+        return np.fromiter(sums, object).reshape(self._gates, self.hidden_size)
+
+    def _state(self, given: Any) -> Array:
+        state = as_array(np.zeros(self.hidden_size) if given is None else given)
+        if state.shape != (self.hidden_size,):
+            raise ValueError(
+                f"{self!r} keeps a state of shape ({self.hidden_size},), but got {state.shape}"
+            )
+        return state
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.input_size}, {self.hidden_size})"
+
+
+class RNNCell(_Cell):
+    """One step of a plain recurrent net: h′ = tanh(W_ih·x + b_ih + W_hh·h + b_hh).
+
+    `cell(x, h)` returns h′, and h starts from zeros. `nonlinearity` is any activation of one number.
+    """
+
+    _gates = 1
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        bias: bool = True,
+        nonlinearity: Activation = "tanh",
+    ) -> None:
+        super().__init__(input_size, hidden_size, bias)
+        self.nonlinearity = known(nonlinearity)
+
+    def forward(self, x: Any, state: Any = None) -> Array:
+        g, h = self.nonlinearity, self._state(state)
+        [z] = self._from_input(x) + self._from_state(h)
+        return each(BY_NAME[g] if isinstance(g, str) else g, z)
+
+
+class LSTMCell(_Cell):
+    """One step of a long short-term memory. `cell(x, (h, c))` returns the next `(h, c)`.
+
+    Both start from zeros. The gates are input, forget, candidate and output, in that order.
+    """
+
+    _gates = 4
+
+    def forward(self, x: Any, state: Any = None) -> tuple[Array, Array]:
+        if state is not None and (not isinstance(state, tuple | list) or len(state) != 2):
+            raise ValueError(f"the state of {self!r} is the pair (h, c) that its last call gave")
+        h, c = map(self._state, state or (None, None))
+        i, f, g, o = self._from_input(x) + self._from_state(h)
+        c = each(sigmoid, f) * c + each(sigmoid, i) * each(tanh, g)
+        h = each(sigmoid, o) * each(tanh, c)
+        return h, c
+
+
+class GRUCell(_Cell):
+    """One step of a gated recurrent unit. `cell(x, h)` returns the next h, which starts from zeros.
+
+    The gates are reset, update and candidate, in that order.
+    """
+
+    _gates = 3
+
+    def forward(self, x: Any, state: Any = None) -> Array:
+        h = self._state(state)
+        x_reset, x_update, x_new = self._from_input(x)
+        h_reset, h_update, h_new = self._from_state(h)
+        reset = each(sigmoid, x_reset + h_reset)
+        update = each(sigmoid, x_update + h_update)
+        new = each(tanh, x_new + reset * h_new)
+        return (1 - update) * new + update * h
+
+
+class Recurrent(Module):
+    """Run `cell` over a (time, features) sample. Give the last h, or each step's as (time, hidden).
+
+    A cell of your own takes `(x, state)`, where the first state is None, and returns the next
+    state: h, or a tuple that starts with h.
+    """
+
+    _kind = "layer"
+
+    def __init__(self, cell: Module, return_sequences: bool = False) -> None:
+        if not isinstance(cell, Module):
+            raise TypeError(f"cell must be a module, such as nn.LSTMCell(8, 24), but got {cell!r}")
+        self.cell, self.return_sequences = cell, return_sequences
+
+    def forward(self, x: Any) -> Array:
+        sequence = as_array(x)
+        if not sequence.ndim or not len(sequence):
+            raise ValueError(
+                f"Recurrent takes a (time, features) sample of one step or more, "
+                f"but got shape {sequence.shape}"
+            )
+        # A call of the cell would open a second scope for the same step.
+        advance = self.cell.forward if type(self.cell).__call__ is Module.__call__ else self.cell
+        state, outputs = None, []
+        for t, x_t in enumerate(sequence):
+            with scope(f"t = {t}", kind="step"):
+                state = advance(x_t, state)
+            outputs.append(state[0] if isinstance(state, tuple) else state)
+        return as_array(outputs if self.return_sequences else outputs[-1])
+
+    def __repr__(self) -> str:
+        return f"Recurrent({self.cell!r}{', return_sequences=True' * self.return_sequences})"
+
+
+class Embedding(Module):
+    """A learned vector for each token from 0 to `num_embeddings` − 1: the rows of `weight`.
+
+    It takes a token, or an array of them, and adds an axis of length `embedding_dim`.
+    """
+
+    _kind = "layer"
+
+    def __init__(self, num_embeddings: int, embedding_dim: int) -> None:
+        self.num_embeddings = count(num_embeddings, "num_embeddings")
+        self.embedding_dim = count(embedding_dim, "embedding_dim")
+        self.weight = drawn((num_embeddings, embedding_dim), lambda: random.gauss(0, 1))
+
+    def forward(self, x: Any) -> Array:
+        tokens = as_array(x)
+        vectors = [self._vector(token) for token in tokens.flat]
+        return np.array(vectors, dtype=object).reshape(*tokens.shape, self.embedding_dim)
+
+    def _vector(self, token: Any) -> Any:
+        if isinstance(token, Value):  # the look-up is then part of the graph, so it can be compiled
+            try:
+                return [pick(column, token) for column in self.weight.T]
+            except PickError:
+                token = token._data
+        if not (0 <= token < self.num_embeddings and token.is_integer()):
+            raise ValueError(
+                f"the token {show(token, 12)} is out of range: {self!r} takes whole numbers "
+                f"from 0 to {self.num_embeddings - 1}"
+            )
+        return self.weight[int(token)]
+
+    def __repr__(self) -> str:
+        return f"Embedding({self.num_embeddings}, {self.embedding_dim})"

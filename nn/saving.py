@@ -1,0 +1,84 @@
+"""Weights in files. The format is safetensors, which holds no code and which PyTorch reads too."""
+
+import os
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+from numpy.typing import NDArray
+
+_VERSION_KEY, _VERSION = "stepgrad_format", "1"
+_FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2"}
+
+
+class HasWeights(Protocol):
+    def state_dict(self) -> dict[str, NDArray[np.float64]]: ...
+    def load_state_dict(self, state: Mapping[str, Any]) -> None: ...
+
+
+def save(model: HasWeights, path: str | os.PathLike[str]) -> None:
+    """Write the model's weights to a safetensors file. If that fails, an older file is intact."""
+    _require_model(model, "save")
+    if not (state := model.state_dict()):
+        raise ValueError(f"{type(model).__name__} has no weights to save: make them nn.Parameter")
+    content = safetensors.numpy.save(state, metadata={_VERSION_KEY: _VERSION})
+    target = Path(path).resolve()
+    draft = target.parent / f".{uuid.uuid4().hex}.tmp"
+    try:
+        with draft.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)  # all or nothing
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def load(model: HasWeights, path: str | os.PathLike[str]) -> None:
+    """Set the model's weights from a file that `save` or PyTorch wrote, or on an error set none."""
+    _require_model(model, "load")
+    try:
+        model.load_state_dict(_read(Path(path)))
+    except ValueError as error:
+        raise ValueError(f"cannot load {os.fspath(path)!r}: {error}") from None
+
+
+def _require_model(model: Any, verb: str) -> None:
+    if not hasattr(model, "state_dict"):
+        raise TypeError(f"write {verb}(model, path), with the model first, but got {model!r:.60}")
+
+
+def _read(path: Path) -> dict[str, NDArray[Any]]:
+    content = path.read_bytes()
+    try:
+        tensors = safetensors.deserialize(content)  # as bytes, because NumPy has no bfloat16
+        with safetensors.safe_open(path, "numpy") as file:
+            version = (file.metadata() or {}).get(_VERSION_KEY, _VERSION)
+    except safetensors.SafetensorError as error:
+        if content.startswith(b"PK\x03\x04"):
+            raise ValueError(
+                "it is a zip archive, as torch.save writes. "
+                "Write it with safetensors.torch.save_file(model.state_dict(), path)"
+            ) from None
+        raise ValueError(f"it is cut off, damaged or not a safetensors file ({error})") from None
+    if version != _VERSION:
+        raise ValueError(
+            f"it has format version {version}, and this stepgrad reads version {_VERSION}. "
+            "Upgrade stepgrad"
+        )
+    return {key: _numbers(key, tensor).reshape(tensor["shape"]) for key, tensor in tensors}
+
+
+def _numbers(key: str, tensor: Mapping[str, Any]) -> NDArray[Any]:
+    dtype, data = tensor["dtype"], tensor["data"]
+    if dtype == "BF16":  # the upper half of a float32
+        return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+    if dtype not in _FLOATS:
+        raise ValueError(f"{key!r} holds {dtype}, but weights must be F64, F32, F16 or BF16")
+    return np.frombuffer(data, _FLOATS[dtype])
