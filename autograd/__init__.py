@@ -1,6 +1,8 @@
 """A scalar autograd engine that shows its work. Read ops.py, value.py and backprop.py first."""
 
 from autograd.backprop import steps
+from autograd.compiled.batches import compile
+from autograd.compiled.trace import TraceError
 from autograd.derivative import grad
 from autograd.functions import (
     cos,
@@ -26,14 +28,18 @@ from autograd.functions import (
 from autograd.graph import paths
 from autograd.op import Op
 from autograd.scopes import scope
+from autograd.symbolic import formula
 from autograd.value import Value
 
 __all__ = [
     "Op",
+    "TraceError",
     "Value",
+    "compile",
     "cos",
     "dot",
     "exp",
+    "formula",
     "grad",
     "heaviside",
     "largest",
