@@ -38,8 +38,8 @@ def backward(root: Value) -> None:
                     if type(operand) is not float and not (gate and local == 0):
                         operand.grad += upstream * local  # the chain rule
 
-    if not all(isfinite(leaf.grad) for leaf in leaves):
-        warn_of_gradient(root)
+    if not all(isfinite(leaf.grad) for leaf in leaves) and (fault := gradient_fault(root)):
+        warn(fault)
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,16 +87,14 @@ def steps(root: Value) -> list[Step]:
     return taken
 
 
-def warn_of_gradient(root: Value) -> None:
-    """Name the op where a gradient turned inf or nan, if the forward pass was finite there."""
+def gradient_fault(root: Value) -> str | None:
+    """Say at which op a gradient turned inf or nan, if the forward pass was finite there."""
     if any(isinstance(node.op, HomeMade) for node in order(root)):
-        return
+        return None
     for step in steps(root):
         node = step.node
         sound = (step.upstream, step.before, node._out, *node._inputs)
         if node.op and not isfinite(step.after) and all(map(isfinite, sound)):
-            warn(
-                f"the gradient became {show(step.after)} at {show_call(node.op.name, node._inputs)}"
-                f", whose slope is {show(step.local)}"
-            )
-            return
+            call, slope = show_call(node.op.name, node._inputs), show(step.local)
+            return f"the gradient became {show(step.after)} at {call}, whose slope is {slope}"
+    return None

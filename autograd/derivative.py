@@ -5,14 +5,16 @@ from math import isfinite
 from typing import Any, overload
 
 from autograd import ops
-from autograd.backprop import warn_of_gradient
-from autograd.floats import quiet, show
+from autograd.backprop import gradient_fault
+from autograd.floats import quiet, show, warn
 from autograd.graph import downstream, order, refuse_twins, require_value
 from autograd.notation import name_of
 from autograd.scopes import scope
 from autograd.value import Value
 
 Term = Value | float
+# The upstream gradient and the local slope of each edge that arrives at a node.
+Arrivals = tuple[list[Term], list[Term]]
 
 
 class Derivative(scope):
@@ -51,7 +53,8 @@ def grad(root: Value, wrt: Value | Iterable[Value]) -> Value | list[Value]:
 
     added = Derivative(root)
     with added, quiet():
-        gradients = gradient_graphs(nodes, variables)
+        gradients, at_leaves = sweep(nodes, variables)
+        gradients.update((leaf, _sum(*arrivals)) for leaf, arrivals in at_leaves.items())
         results: dict[Value, Value] = {}  # each result, and its variable
         for variable in variables:
             result = gradients.get(variable, 0.0)
@@ -63,31 +66,33 @@ def grad(root: Value, wrt: Value | Iterable[Value]) -> Value | list[Value]:
             added.gradient_of.setdefault(gradient, node)
     added.gradient_of.update(results)
 
-    if not all(isfinite(result._data) for result in results):
-        warn_of_gradient(root)
+    if not all(isfinite(result._data) for result in results) and (fault := gradient_fault(root)):
+        warn(fault)
     return list(results)
 
 
-def gradient_graphs(nodes: list[Value], variables: Iterable[Value]) -> dict[Value, Term]:
-    """Build the gradient of the last of `nodes` for each node on a path to one of `variables`."""
+def sweep(
+    nodes: list[Value], variables: Iterable[Value]
+) -> tuple[dict[Value, Term], dict[Value, Arrivals]]:
+    """Backpropagate from the last of `nodes`, along the paths that lead to one of `variables`.
+
+    Return the gradient of each inner node, and what arrives at each leaf, not yet summed.
+    """
     useful = downstream(nodes, variables)
-    # For each node, the upstream gradient and the local slope of each edge that arrives at it.
-    arriving: dict[Value, tuple[list[Term], list[Term]]] = {
-        node: ([], []) for node in nodes if node in useful
-    }
+    arriving: dict[Value, Arrivals] = {node: ([], []) for node in nodes if node in useful}
+    arriving[nodes[-1]] = ([1.0], [1.0])
     gradients: dict[Value, Term] = {}
     for node in reversed(nodes):
-        if node not in useful:
+        if node.op is None or node not in useful:
             continue
-        upstream = gradients[node] = 1.0 if node is nodes[-1] else _sum(*arriving.pop(node))
-        wanted = [i for i, x in enumerate(node.operands) if x in useful]
-        if node.op is None or not wanted:
-            continue
-        for i, local in zip(wanted, _local_graphs(node, wanted), strict=True):
-            upstreams, locals_ = arriving[node.operands[i]]
-            upstreams.append(ops.through(local, upstream) if node.op.gate else upstream)
-            locals_.append(1.0 if node.op.gate else local)
-    return gradients
+        upstream = gradients[node] = _sum(*arriving.pop(node))
+        operands, gate = node.operands, node.op.gate
+        wanted = [i for i, x in enumerate(operands) if x in useful]
+        for i, local in zip(wanted, _local_graphs(node, wanted) if wanted else (), strict=True):
+            upstreams, locals_ = arriving[operands[i]]
+            upstreams.append(ops.through(local, upstream) if gate else upstream)
+            locals_.append(1.0 if gate else local)
+    return gradients, {node: arrivals for node, arrivals in arriving.items() if node in useful}
 
 
 def _local_graphs(node: Value, wanted: list[int]) -> list[Term]:

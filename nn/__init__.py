@@ -17,13 +17,18 @@ from nn.losses import (
     sse,
 )
 from nn.module import Module
+from nn.optimizers import SGD, Adam
 from nn.parameter import Parameter
 from nn.perceptron import Perceptron
 from nn.recurrent import Embedding, GRUCell, LSTMCell, Recurrent, RNNCell
 from nn.saving import load, save
+from nn.search import minimize, restarts
+from nn.training import fit, predict
 
 __all__ = [
     "MLP",
+    "SGD",
+    "Adam",
     "AvgPool1d",
     "AvgPool2d",
     "Conv1d",
@@ -52,13 +57,17 @@ __all__ = [
     "cosine_loss",
     "cosine_similarity",
     "cross_entropy",
+    "fit",
     "from_truth_table",
     "gaussian",
     "hinge",
     "l2",
     "load",
+    "minimize",
     "mse",
     "nll",
+    "predict",
+    "restarts",
     "save",
     "softmax",
     "sse",

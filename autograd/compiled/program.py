@@ -1,0 +1,113 @@
+"""A function compiled for one shape of sample."""
+
+import random
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.compiled.lower import Lowered
+from autograd.compiled.tape import Tape
+from autograd.compiled.trace import Trace, TraceError, flatten, no_collection, numbers, refuse
+from autograd.floats import quiet
+from autograd.value import Value
+
+_CACHE_BYTES = 128 << 20
+
+_tapes: dict[tuple[bytes, bool], Tape] = {}  # by fingerprint, least recently used first
+_tapes_lock = threading.Lock()
+
+
+class Program:
+    """A tape, bound to the `Value`s that it reads.
+
+    Making one runs the function once. If that gives a graph seen before, its tape is used again.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        sample: Sequence[Any],
+        parameters: Sequence[Value],
+        *,
+        gradient: bool,
+    ) -> None:
+        with no_collection():
+            trace, self.tape = _compile(function, sample, parameters, gradient)
+            self.shape, self._captured, self._frozen = trace.shape, trace.captured, trace.read
+            del trace
+        self._count = len(parameters)
+        self.scalars = np.array([0.0] * (self._count + len(self._captured)) + self.tape.constants)
+        self.weights = self.scalars[: self._count]
+        self.read_captured()
+
+    def read_captured(self) -> None:
+        """Take in the present numbers of the `Value`s that are not parameters."""
+        self.scalars[self._count : self._count + len(self._captured)] = numbers(self._captured)
+
+    def is_stale(self) -> bool:
+        """Tell whether a captured `Value`, whose `.data` the function read, has changed since."""
+        return any(x._data != seen for x, seen in self._frozen.items())
+
+
+def _compile(
+    function: Callable[..., Any], sample: Sequence[Any], parameters: Sequence[Value], gradient: bool
+) -> tuple[Trace, Tape]:
+    for _ in range(2):  # a first call may differ from the rest, if it sets something up
+        randomness = _random_state()
+        trace = _trace(function, sample, parameters)
+        if gradient and len(trace.outputs) != 1:
+            raise ValueError(f"a loss must be one number, but it has the shape {trace.shape}")
+        if not trace.outputs:
+            raise ValueError("the function gave no numbers")
+        if _random_state() != randomness:
+            cause = "it draws random numbers, which would be the same for every sample"
+            continue
+        fingerprint = trace.fingerprint()
+        tape = _tapes.get((fingerprint, gradient)) if fingerprint else None
+        if tape is None and not _agrees_with_eager(trace, function, sample):
+            cause = "a second run on the same row gave another result, so its graph does not hold"
+            continue
+        tape = tape or Tape(Lowered(trace, gradient=gradient))
+        if fingerprint:
+            _remember((fingerprint, gradient), tape)
+        return trace, tape
+    refuse(cause)
+
+
+def _trace(function: Callable[..., Any], sample: Sequence[Any], weights: Sequence[Value]) -> Trace:
+    try:
+        return Trace(function, sample, weights)
+    except (TraceError, MemoryError):
+        raise
+    except Exception as error:
+        failure = error
+    function(*sample)  # if this fails too, the fault is not the trace's, and this error says it
+    try:
+        refuse(f"it works on plain numbers but not on Values ({type(failure).__name__}: {failure})")
+    except TraceError as error:
+        raise error from failure
+
+
+def _agrees_with_eager(trace: Trace, function: Callable[..., Any], sample: Sequence[Any]) -> bool:
+    with quiet():
+        shape, outputs = flatten(function(*(np.copy(x) if np.ndim(x) else x for x in sample)))
+    return shape == trace.shape and np.allclose(
+        numbers(outputs), numbers(trace.outputs), rtol=1e-10, atol=1e-13, equal_nan=True
+    )
+
+
+def _random_state() -> Any:
+    _, keys, *position = np.random.get_state()
+    return random.getstate(), np.asarray(keys).tobytes(), position
+
+
+def _remember(key: tuple[bytes, bool], tape: Tape) -> None:
+    with _tapes_lock:
+        _tapes.pop(key, None)
+        _tapes[key] = tape
+        size = sum(kept.code.nbytes + kept.pool.nbytes + 100_000 for kept in _tapes.values())
+        while size > _CACHE_BYTES and len(_tapes) > 1:
+            oldest = _tapes.pop(next(iter(_tapes)))
+            size -= oldest.code.nbytes + oldest.pool.nbytes + 100_000

@@ -1,0 +1,88 @@
+"""Data as users hold it (lists, arrays, data frames) turned into float64 rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autograd.floats import number
+from autograd.value import Value
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Column = Floats | list[Floats]  # a list where the samples differ in shape
+
+
+def as_column(data: Any, name: str) -> Column:
+    """Convert one sample per row to float64. An error names the row that is not numbers."""
+    if isinstance(data, str | bytes | dict | set) or not np.iterable(data):
+        raise TypeError(f"{name} must hold one sample per row, but got {type(data).__name__}")
+    if hasattr(data, "toarray"):  # a SciPy sparse matrix
+        data = data.toarray()
+    if not hasattr(data, "__array__"):
+        data = list(data)
+    elif not isinstance(data, np.ma.MaskedArray):
+        data = np.asarray(data)
+    try:
+        return _floats(data)
+    except (TypeError, ValueError):
+        pass
+    samples = []
+    for row, sample in enumerate(data):
+        try:
+            samples.append(_floats(sample))
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"row {row} of {name}: {error}") from None
+    return np.array(samples) if len({x.shape for x in samples}) == 1 else samples
+
+
+def _floats(data: Any) -> Floats:
+    if isinstance(data, np.ma.MaskedArray):
+        return data.astype(np.float64).filled(np.nan)
+    array = np.asarray(data)
+    if array.dtype.kind in "biuf":
+        return array.astype(np.float64, copy=False)
+    items = np.array(data, dtype=object).flat
+    numbers = [x.data if isinstance(x, Value) else number(x) for x in items]
+    return np.array(numbers, np.float64).reshape(array.shape)
+
+
+class Rows:
+    """Columns of equal length, such as X and y, as one table for each shape that samples have."""
+
+    def __init__(self, columns: dict[str, Column], name: str) -> None:
+        self.name = name
+        self.columns = list(columns.values())
+        lengths = {name: len(column) for name, column in columns.items()}
+        if len(set(lengths.values())) > 1:
+            counts = " and ".join(f"{name} has {n}" for name, n in lengths.items())
+            raise ValueError(f"expected the same number of rows, but {counts}")
+        if not any(lengths.values()):
+            raise ValueError(f"there are no rows in {self.name}")
+        self.count = len(self.columns[0])
+
+        self.groups: list[Ints] = [np.arange(self.count)]  # the rows that have each shape
+        if any(isinstance(column, list) for column in self.columns):
+            by_shape: dict[Any, list[int]] = {}
+            for row in range(self.count):
+                by_shape.setdefault(self.shapes(row), []).append(row)
+            self.groups = [np.array(rows) for rows in by_shape.values()]
+
+    def shapes(self, row: int) -> tuple[tuple[int, ...], ...]:
+        """Return the shape of each part of a row."""
+        return tuple(np.shape(column[row]) for column in self.columns)
+
+    def sample(self, row: int) -> Sequence[Any]:
+        """Return a row as an eager function gets it: floats, and arrays that it may change."""
+        parts = [column[row] for column in self.columns]
+        return [part.copy() if part.ndim else float(part) for part in parts]
+
+    def table(self, group: Ints) -> Floats:
+        """Return the rows of one group, each flattened."""
+        parts = self.columns
+        if len(self.groups) > 1:
+            parts = [np.array([column[row] for row in group]) for column in parts]
+        flat = [np.reshape(part, (len(group), np.size(part[0]))) for part in parts]
+        table = np.empty((len(group), sum(part.shape[1] for part in flat)))  # rows contiguous
+        return np.concatenate(flat, axis=1, out=table)

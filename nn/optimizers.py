@@ -1,0 +1,136 @@
+"""Optimizers: how a gradient becomes a change of the weights. The formulas are PyTorch's.
+
+Each rule is written once, for one weight. `step` runs it on NumPy arrays, and `fit` compiles it.
+"""
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from autograd import Value
+from autograd.compiled.batches import leaves
+from autograd.floats import number
+
+Settings = tuple[float, float, float, float, float, float]
+
+
+def sgd(w: Any, g: Any, velocity: Any, unused: Any, settings: Settings) -> tuple[Any, Any, Any]:
+    """Take a step against the gradient, plus a share of the step before."""
+    lr, weight_decay, momentum = settings[:3]
+    velocity = momentum * velocity + (g + weight_decay * w)
+    return w - lr * velocity, velocity, unused
+
+
+def adam(w: Any, g: Any, m: Any, v: Any, settings: Settings) -> tuple[Any, Any, Any]:
+    """Take a step against the gradient's running mean m, scaled by its running mean square v."""
+    lr, weight_decay, beta1, beta2, eps, v_correction = settings
+    g = g + weight_decay * w
+    m = beta1 * m + (1 - beta1) * g
+    v = beta2 * v + (1 - beta2) * g * g
+    return w - lr * m / (np.sqrt(v * v_correction) + eps), m, v
+
+
+class Optimizer:
+    """What the optimizers share: the weights, two running numbers for each, and a step count."""
+
+    _rule: ClassVar[Callable[..., tuple[Any, Any, Any]]]
+
+    def __init__(self, parameters: Iterable[Value], lr: float, weight_decay: float) -> None:
+        if hasattr(parameters, "parameters"):
+            raise TypeError(f"{type(self).__name__} takes model.parameters(), not the model")
+        self.parameters = leaves(parameters)
+        if not self.parameters:
+            raise ValueError(f"{type(self).__name__} was given no parameters. Are they all frozen?")
+        self.lr, self.weight_decay = setting(lr, "lr"), setting(weight_decay, "weight_decay")
+        self._state = np.zeros((2, len(self.parameters)))
+        self._steps = 0
+
+    def zero_grad(self) -> None:
+        """Set each parameter's gradient to zero."""
+        for p in self.parameters:
+            p.grad = 0.0
+
+    def step(self) -> None:
+        """Change each parameter's `.data`, by its `.grad`."""
+        live = unfrozen(self.parameters)
+        parameters = [self.parameters[i] for i in live]
+        w, g = np.array([p.data for p in parameters]), np.array([p.grad for p in parameters], float)
+        with np.errstate(all="ignore"):
+            w, *state = self._rule(w, g, *self._state[:, live], self._next_settings())
+        self._state[:, live] = state
+        for p, data in zip(parameters, w.tolist(), strict=True):
+            p.data = data
+
+    def _next_settings(self) -> Settings:
+        """Count a step, and return the numbers that the rule needs for it."""
+        raise NotImplementedError
+
+
+class SGD(Optimizer):
+    """Gradient descent: w ← w − lr · gradient, with `momentum` if it is above 0.
+
+    `weight_decay=λ` adds λ·w to each gradient, as a penalty of (λ/2) · `l2` in the loss would.
+    """
+
+    _rule = staticmethod(sgd)
+
+    def __init__(
+        self,
+        parameters: Iterable[Value],
+        lr: float = 0.01,
+        *,
+        momentum: float = 0.0,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(parameters, lr, weight_decay)
+        self.momentum = setting(momentum, "momentum", below=1)
+
+    def _next_settings(self) -> Settings:
+        return float(self.lr), float(self.weight_decay), float(self.momentum), 0.0, 0.0, 0.0
+
+
+class Adam(Optimizer):
+    """Adam: gradient descent with momentum, and a step size of its own for each weight.
+
+    `betas` are the decay rates of the two running means. `weight_decay` is as in `SGD`.
+    """
+
+    _rule = staticmethod(adam)
+
+    def __init__(
+        self,
+        parameters: Iterable[Value],
+        lr: float = 0.001,
+        *,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0.0,
+    ) -> None:
+        super().__init__(parameters, lr, weight_decay)
+        beta1, beta2 = (setting(beta, "each of betas", below=1) for beta in betas)
+        self.betas, self.eps = (beta1, beta2), setting(eps, "eps")
+
+    def _next_settings(self) -> Settings:
+        self._steps += 1
+        beta1, beta2 = map(float, self.betas)
+        # The running means start at 0, so early on they are too small by a factor of 1 − βᵗ.
+        lr, v_correction = float(self.lr) / (1 - beta1**self._steps), 1 / (1 - beta2**self._steps)
+        return lr, float(self.weight_decay), beta1, beta2, float(self.eps), v_correction
+
+
+def unfrozen(parameters: list[Value]) -> list[int]:
+    """Return the places of the parameters that were not frozen since the optimizer got them."""
+    return [i for i, p in enumerate(parameters) if not getattr(p, "_frozen", False)]
+
+
+def setting(x: Any, name: str, below: float = math.inf) -> float:
+    """Return `x` as a float, if it is at least 0 and less than `below`."""
+    try:
+        x = number(x)
+    except TypeError:
+        raise TypeError(f"{name} must be a number, but got {x!r}") from None
+    if not 0 <= x < below:
+        raise ValueError(f"{name} must be at least 0 and less than {below}, but got {x}")
+    return x
