@@ -55,4 +55,4 @@ def give_labels(weights: Mapping[str, Array]) -> None:
 
 def _shorten(key: str) -> str:
     key = re.sub(r"\b(?:(w)eight|(b)ias)(_[ih]h)?$", r"\1\2\3", key)
-    return re.sub(r"(?:\blayers\.)?\b(\d+)\.([wb])$", r"\2\1", key)
+    return re.sub(r"(?:\blayers\.)?\b(\d+)\.(?:cell\.)?([wb](?:_[ih]h)?)$", r"\2\1", key)

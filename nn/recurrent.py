@@ -58,7 +58,7 @@ class _Cell(Module):
 class RNNCell(_Cell):
     """One step of a plain recurrent net: h′ = tanh(W_ih·x + b_ih + W_hh·h + b_hh).
 
-    `cell(x, h)` returns h′, and h starts from zeros. `nonlinearity` is any activation of one number.
+    `cell(x, h)` returns h′, and h starts from zeros. `nonlinearity` is a name or a function.
     """
 
     _gates = 1

@@ -57,7 +57,8 @@ def _require_model(model: Any, verb: str) -> None:
 def _read(path: Path) -> dict[str, NDArray[Any]]:
     content = path.read_bytes()
     try:
-        tensors = safetensors.deserialize(content)  # as bytes, because NumPy has no bfloat16
+        # As bytes, because NumPy has no bfloat16.
+        tensors = safetensors.deserialize(content)  # type: ignore[no-untyped-call]
         with safetensors.safe_open(path, "numpy") as file:
             version = (file.metadata() or {}).get(_VERSION_KEY, _VERSION)
     except safetensors.SafetensorError as error:

@@ -1,0 +1,264 @@
+"""Plots of training and of trained models. Each draws on matplotlib axes and returns them."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autograd import Value, scope
+from autograd.floats import number, quiet
+from autograd.graph import edges, order, require_value
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+Floats = NDArray[np.float64]
+
+_MARKERS = "os^DvP<X>*"  # so that colour is not all that tells classes apart
+
+
+def history(history: Any, *, ax: Axes | None = None) -> Axes:
+    """Plot the learning curves of a history from `nn.fit`: its `.loss`, and its `.val_loss`."""
+    if not hasattr(history, "loss"):
+        raise TypeError(f"expected the history that nn.fit returns, but got {history!r:.60}")
+    curves = {"training": history.loss, "validation": getattr(history, "val_loss", None)}
+    ax = _axes(ax)
+    for name, losses in curves.items():
+        if losses is not None and len(losses):
+            ax.plot(range(1, len(losses) + 1), losses, marker="." * (len(losses) < 40), label=name)
+            ax.legend()
+    shown = [loss for line in ax.lines for loss in np.ravel(line.get_ydata())]
+    if shown and 0 < 100 * min(shown) < max(shown):
+        ax.set_yscale("log")
+    ax.locator_params(axis="x", integer=True)
+    ax.set(xlabel="epoch", ylabel="loss")
+    return ax
+
+
+def boundary(
+    model: Any, X: Any, y: Any, *, threshold: float | None = None, ax: Axes | None = None
+) -> Axes:
+    """Colour the plane by the class that a model of two inputs gives, under the points `X`.
+
+    `y` holds class indices, ±1 or one-hot rows. Of several outputs, the largest gives the class.
+    A single output means class 1 from `threshold` up. By default that is 0.5 if the output stays
+    within 0 and 1 or was fitted to 0/1 labels by least squares, and else 0.
+    """
+    columns = [str(name) for name in getattr(X, "columns", ("x[0]", "x[1]"))]
+    X = _numbers(X)
+    if X.ndim != 2 or X.shape[1] != 2 or not len(X) or not np.isfinite(X).all():
+        raise ValueError(f"boundary needs finite points of shape (rows, 2), but got {X.shape}")
+    labels = _labels(y, len(X))
+    margin = np.where(np.ptp(X, axis=0) > 0, 0.15 * np.ptp(X, axis=0), 1)
+    low, high = X.min(axis=0) - margin, X.max(axis=0) + margin
+
+    def plane(n: int) -> Floats:
+        return np.stack(np.meshgrid(*np.linspace(low, high, n).T), axis=-1)
+
+    def scores(points: Floats) -> Floats:
+        if hasattr(model, "predict"):
+            return np.eye(max(labels.max(), 1) + 1)[
+                np.maximum(model.predict(points), 0).astype(int)
+            ]
+        return np.array([_numbers(model(point)).ravel() for point in points.tolist()])
+
+    grid = scores(plane(33).reshape(-1, 2)).reshape(33, 33, -1)
+    if np.isnan(grid).any():
+        raise ValueError("the model gives nan, so it has no decision regions. Did it diverge?")
+    if labels.max() >= (classes := max(grid.shape[-1], 2)):
+        raise ValueError(f"y holds class {labels.max()}, but the model's are 0 to {classes - 1}")
+    single = grid.shape[-1] == 1
+    if single and threshold is None:
+        threshold = _threshold(grid, scores, X, labels)
+
+    def decide(grid: Floats) -> NDArray[Any]:
+        return (grid[..., 0] >= (threshold or 0)).astype(int) if single else grid.argmax(axis=-1)
+
+    # Each point costs a graph, so on finer grids the model is asked only near a border.
+    for _ in range(4 if hasattr(model, "predict") else 2):
+        grid = _finer(grid)
+        ask = _near_border(decide(grid))
+        ask[::2, ::2] = False  # known already
+        if ask.any():
+            grid[ask] = scores(plane(len(grid))[ask])
+    while len(grid) < 500:
+        grid = _finer(grid)
+
+    from matplotlib.colors import to_rgb
+
+    ax = _axes(ax)
+    colours = np.array([to_rgb(f"C{k}") for k in range(classes)])
+    regions = 0.75 + 0.25 * colours[decide(grid)]
+    ax.imshow(regions, extent=(low[0], high[0], low[1], high[1]), origin="lower", aspect="auto")
+    for label in np.unique(labels):
+        k = max(label, 0)
+        style: dict[str, Any] = {"marker": _MARKERS[k % 10], "edgecolors": "white", "lw": 0.5}
+        ax.scatter(*X[labels == label].T, color=colours[k], label=f"y = {label}", **style)
+    ax.legend(title=f"border at output {threshold:g}" if single else None)
+    ax.set_xlabel(columns[0], parse_math=False)
+    ax.set_ylabel(columns[1], parse_math=False)
+    return ax
+
+
+def feature_maps(maps: Any, *, ax: Axes | None = None) -> Axes:
+    """Show (maps, height, width) side by side, on one colour scale with white for zero.
+
+    It takes a convolution's output or its `weight`, as `Value`s or numbers, or a single image.
+    """
+    images = _numbers(maps)
+    if images.ndim not in (2, 3, 4) or not images.size:
+        raise ValueError(f"feature_maps needs shape (maps, height, width), but got {images.shape}")
+    names = [",".join(map(str, place)) for place in np.ndindex(images.shape[:-2])]
+    images = images.reshape(-1, *images.shape[-2:])
+    n, height, width = images.shape
+    across = n if n <= 4 else math.ceil(math.sqrt(2 * n))
+    step_x, step_y = 1.12 * width, height + 0.28 * max(height, width)
+    top = np.abs(images[np.isfinite(images)]).max(initial=0) or 1.0
+
+    ax = _axes(ax)
+    for k, image in enumerate(images):
+        left, upper = k % across * step_x, k // across * step_y
+        right, lower = left + width, upper + height
+        extent = (left, right, lower, upper)
+        shown = ax.imshow(image, "RdBu_r", vmin=-top, vmax=top, extent=extent, interpolation="none")
+        ax.fill([left, right, right, left], [upper, upper, lower, lower], fill=False, lw=0.5)
+        ax.text(left, upper, names[k], va="bottom", size="small" if n <= 32 else "xx-small")
+    ax.set_xlim(-0.05 * width, across * step_x)
+    ax.set_ylim(math.ceil(n / across) * step_y, height - step_y)
+    ax.set_axis_off()
+    ax.figure.colorbar(shown, cax=ax.inset_axes((1.02, 0.1, 0.03, 0.8)))
+    return ax
+
+
+def gradient_flow(root: Value, *, by: str | None = None, ax: Axes | None = None) -> Axes:
+    """Plot how large the gradient of `root` is at the outputs of each layer or time step.
+
+    `by` is "layer" or "step", and by default "step" if the graph has any. The size is the root
+    mean square over outputs and samples. `.grad` is neither read nor changed.
+    """
+    require_value(root, "the root")
+    if by not in (None, "layer", "step"):
+        raise ValueError(f"by must be 'layer' or 'step', but got {by!r}")
+    nodes = order(root)
+    by = by or ("step" if any(_part(node, "step") for node in nodes) else "layer")
+    sizes = _gradient_sizes(nodes, by)
+    if not sizes:
+        raise ValueError(
+            f"this graph has no {by}s. They are made by nn's modules, "
+            f"or inside `with autograd.scope(name, kind={by!r})`"
+        )
+
+    ax = _axes(ax)
+    if by == "layer":
+        names = [" / ".join(path[1:] or path) for path, _ in sizes]
+        ax.plot([size for _, size in sizes], marker="o")
+        ax.set_xticks(range(len(names)), names, rotation=45, ha="right", parse_math=False)
+    else:
+        curves = defaultdict(list)  # one for each recurrent layer
+        for path, size in sizes:
+            curves[" / ".join(path[1:-1] or path[:-1])].append(size)
+        for name, curve in curves.items():
+            ax.plot(curve, marker=".", label=name.replace("$", r"\$"))
+        if len(curves) > 1:
+            ax.legend()
+        ax.locator_params(axis="x", integer=True)
+        ax.set_xlabel("time step")
+    if any(0 < size < math.inf for _, size in sizes):
+        ax.set_yscale("log")
+    ax.set_ylabel("gradient at the outputs (root mean square)")
+    return ax
+
+
+def _gradient_sizes(nodes: list[Value], kind: str) -> list[tuple[tuple[str, ...], float]]:
+    """List, from the inputs on, each part's path of scope names and the size of its gradient."""
+    part = {node: _part(node, kind) for node in nodes}
+    grads: dict[Value, float] = defaultdict(float, {nodes[-1]: 1.0})
+    outputs = {nodes[-1]}  # the nodes that are used outside their part
+    with quiet():
+        for node in reversed(nodes):
+            for _, operand, local in edges(node):
+                assert node.op
+                grads[operand] += node.op._chain(grads[node], local)
+                if part[operand] is not part[node]:
+                    outputs.add(operand)
+
+    # Calls with the same name and as many parts before them are one part, on different samples.
+    depth: dict[Any, int] = defaultdict(int)  # of nodes and of parts
+    for node in nodes:
+        here = part[node]
+        before = (depth[x] + (bool(here) and part[x] is not here) for x in node._prev)
+        depth[node] = max(before, default=0)
+        depth[here] = max(depth[here], depth[node])
+    groups = defaultdict(list)
+    for node in nodes:
+        if node in outputs and (here := part[node]):
+            groups[depth[here], tuple(s.name for s in _scopes(here))].append(grads[node])
+    ordered = sorted(groups.items(), key=lambda item: item[0][0])
+    return [(path, math.hypot(*g) / math.sqrt(len(g))) for (_, path), g in ordered]
+
+
+def _scopes(inner: scope | None) -> list[scope]:
+    """List a scope and those around it, outermost first."""
+    chain = []
+    while inner:
+        chain.append(inner)
+        inner = inner._parent
+    return chain[::-1]
+
+
+def _part(node: Value, kind: str) -> scope | None:
+    return next((s for s in _scopes(node._scope) if s.kind == kind), None) if node.op else None
+
+
+def _labels(y: Any, rows: int) -> NDArray[np.int64]:
+    labels = _numbers(y)
+    if labels.ndim == 2:
+        labels = labels[:, 0] if labels.shape[1] == 1 else labels.argmax(axis=1)
+    if labels.shape != (rows,):
+        raise ValueError(f"y needs a label for each of X's {rows} rows, but has {np.shape(y)}")
+    for label in labels[(labels % 1 != 0) | (labels < -1)]:
+        raise ValueError(f"y must hold class indices, ±1 or one-hot rows, but holds {label:g}")
+    return labels.astype(int)
+
+
+def _threshold(grid: Floats, scores: Callable[[Floats], Floats], X: Floats, y: Any) -> float:
+    if grid.min() >= 0 and grid.max() <= 1:
+        return 0.5
+    if y.min() < 0:
+        return 0.0
+    # A logit is centred on 0, so it fits 0/1 labels no better than their mean does.
+    some = np.random.default_rng(0).permutation(len(X))[:200]
+    return 0.5 if np.mean((scores(X[some])[:, 0] - y[some]) ** 2) < np.var(y[some]) else 0.0
+
+
+def _finer(grid: Floats) -> Floats:
+    """Put the mean of each two neighbours between them, down and then across."""
+    for _ in range(2):
+        grid = np.insert(grid, range(1, len(grid)), (grid[:-1] + grid[1:]) / 2, axis=0)
+        grid = grid.swapaxes(0, 1)
+    return grid
+
+
+def _near_border(classes: NDArray[Any]) -> NDArray[np.bool_]:
+    around = np.lib.stride_tricks.sliding_window_view(np.pad(classes, 1, "edge"), (3, 3))
+    return np.ptp(around, axis=(2, 3)) > 0
+
+
+def _numbers(data: Any) -> Floats:
+    """Return the numbers in an array or in nested lists, which may hold `Value`s."""
+    array = np.asarray(data, dtype=object)
+    numbers = [x.data if isinstance(x, Value) else number(x) for x in array.flat]
+    return np.array(numbers).reshape(array.shape)
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(layout="constrained")[1]
