@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from autograd import (
+    TraceError,
     Value,
     dot,
     heaviside,
@@ -77,7 +78,11 @@ def binary_cross_entropy(probability: Any, label: Any) -> Any:
     losses = []
     for p, y in _pairs(probability, label):
         p = _probability(p, "binary_cross_entropy", "binary_cross_entropy_with_logits")
-        losses.append(-log(where(_sign(y), p, 1 - p)))
+        sign = _sign(y)
+        if isinstance(sign, Value):  # either label may come, so the graph holds both cases
+            losses.append(-log(where(sign, p, 1 - p)))
+        else:
+            losses.append(-log(p if sign > 0 else 1 - p))
     return _mean(losses)
 
 
@@ -189,7 +194,11 @@ def _probability(p: Any, loss: str, logit_loss: str) -> Any:
             f"{loss} takes probabilities, from 0 to 1, but got {_shown(p)}. "
             f"For a model's raw scores, use nn.{logit_loss}"
         ) from None
-    return checked
+    try:
+        _ = p.data if isinstance(p, Value) else p
+    except TraceError:  # other samples will come this way, so the check must stay in the graph
+        return checked
+    return p
 
 
 def _is_softmax(x: Any) -> bool:

@@ -1,0 +1,161 @@
+"""Finding, naming and freezing weights; micrograd's networks; nets from truth tables."""
+
+import random
+from itertools import product
+
+import micrograd.nn
+import numpy as np
+import pandas as pd
+import pytest
+
+import autograd
+import nn
+from autograd import Value
+
+
+class Mixed(nn.Module):
+    def __init__(self):
+        self.first = nn.Linear(2, 2)
+        self.tied = self.first
+        self.blocks = []
+        self.blocks += [nn.MLP(2, [2, 2]), nn.Sequential(nn.Linear(2, 2), nn.Layer(2, 2))]
+        self.heads = {"a": nn.Neuron(2), "b": nn.Neuron(2)}
+        self.ragged = [[nn.Parameter(1)], [nn.Parameter(2), nn.Parameter(3)]]
+        self.w, self.weight = nn.Parameter(4), nn.Parameter(5)
+        self.mine, self.b = nn.Parameter(6, label="b"), nn.Parameter(7)
+        self.constant, self.rows = Value(8), np.zeros((3, 2))
+        self.first.holder = self
+
+
+class InMicrogradsWay(nn.Module):
+    def __init__(self):
+        self.scale, self.layer = Value(2), nn.Layer(1, 1, nonlin=False)
+
+    def __call__(self, x):
+        return self.scale * self.layer(x)
+
+    def parameters(self):
+        return [self.scale, *self.layer.parameters()]
+
+
+def labels(model):
+    return [p.label for p in model.parameters()]
+
+
+def test_each_parameter_is_found_once_with_a_label_of_its_own():
+    model = Mixed()
+    assert len(model.parameters()) == len(set(labels(model))) == 6 + 24 + 6 + 3 + 4
+    assert model.mine.label == "b"
+    assert dict(model.named_parameters())["ragged.1[0]"].data == 2
+    assert {"first.weight", "tied.weight", "heads.a.bias"} <= model.state_dict().keys()
+
+
+def test_labels_follow_the_models_structure():
+    assert labels(nn.Neuron(2)) == ["w[0]", "w[1]", "b"]
+    assert labels(nn.MLP(1, [1, 1])) == ["w0[0,0]", "b0[0]", "w1[0,0]", "b1[0]"]
+    team = nn.Ensemble([nn.MLP(1, [1]), nn.MLP(1, [1])])
+    assert len(autograd.formula(team([1])).free_symbols) == 4
+
+
+def test_borrowing_or_adding_a_layer_keeps_labels_apart():
+    model = nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1))
+    before = labels(model)
+    assert labels(model[1:]) == before[2:]
+    model.left, model.right = nn.Linear(1, 1), nn.Linear(1, 1)
+    assert labels(model) == [*before, "left.w[0,0]", "left.b[0]", "right.w[0,0]", "right.b[0]"]
+
+
+def test_frozen_weights_are_saved_but_not_trained():
+    model = nn.MLP(2, [3, 1])
+    model.layers[0].freeze()
+    assert model.parameters() == model.layers[1].parameters()
+    assert model.state_dict()["layers.0.weight"].shape == (3, 2)
+    assert len(model.unfreeze().parameters()) == 13
+
+
+def test_a_learned_activation_is_trained_and_saved():
+    class Scaled(nn.Module):
+        def __init__(self):
+            self.gain = nn.Parameter(2)
+
+        def forward(self, z):
+            return self.gain * z
+
+    model = nn.MLP(1, [2, 1], activation=Scaled())
+    assert len(model.parameters()) == 8
+    assert model.state_dict()["layers.0.activation.gain"] == 2
+
+
+def test_a_subclass_in_micrograds_way_works_inside_a_container():
+    model, twin = nn.Sequential(InMicrogradsWay()), nn.Sequential(InMicrogradsWay())
+    model[0].scale.data = 3
+    twin.load_state_dict(model.state_dict())
+    assert twin([1]).data == model([1]).data
+    model([1]).backward()
+    model.zero_grad()
+    assert [p.grad for _, p in model.named_parameters()] == [0, 0, 0]
+    with pytest.raises(TypeError, match="cannot freeze"):
+        model.freeze()
+    assert len(model.parameters()) == 3
+
+
+def test_calls_open_named_scopes():
+    def scopes(node):
+        scope, found = node._scope, []
+        while scope:
+            found.insert(0, (scope.name, scope.kind))
+            scope = scope._parent
+        return found
+
+    out = nn.MLP(1, [1, 2])([1])[1]
+    assert scopes(out) == [("MLP", None), ("layer 1", "layer"), ("neuron 1", "neuron")]
+    out = nn.Recurrent(nn.GRUCell(1, 1))([1, 2, 3])[0]
+    assert scopes(out) == [("Recurrent", "layer"), ("t = 2", "step")]
+
+
+def test_a_sample_may_be_held_in_any_way():
+    model = nn.MLP(2, [2, 1, 1], activation="tanh")
+    arrays = [np.array([1, 0], dtype) for dtype in (bool, np.uint8, np.float32, object)]
+    for x in (1, 0), [Value(1), False], pd.Series([1, 0], index=[1, 0]), *arrays:
+        assert model(x).data == model([1.0, 0.0]).data
+
+
+@pytest.mark.parametrize(
+    ("options", "deviation"),
+    [
+        ({}, 0.2),
+        ({"activation": "tanh"}, 0.1),
+        ({"init": "glorot"}, 0.1),
+        ({"init": "small"}, 0.01),
+    ],
+)
+def test_initial_weights_are_scaled(options, deviation):
+    random.seed(0)
+    weight = nn.Layer(50, 150, **options).state_dict()["weight"]
+    assert weight.std() == pytest.approx(deviation, rel=0.05)
+
+
+def test_training_follows_micrograd_from_the_same_draws():
+    random.seed(1337)
+    theirs = micrograd.nn.MLP(2, [4, 4, 1])
+    random.seed(1337)
+    ours = nn.MLP(2, [4, 4, 1], init="micrograd")
+    assert repr(ours) == repr(theirs)
+    assert [p.data for p in ours.parameters()] == [p.data for p in theirs.parameters()]
+    for model, _ in product((ours, theirs), range(5)):
+        loss = sum((1 + -y * model(x)).relu() for x, y in [([1.0, 2.0], 1), ([-1.0, 0.5], -1)])
+        model.zero_grad()
+        loss.backward()
+        for p in model.parameters():
+            p.data -= 0.05 * p.grad
+    expected = [p.data for p in theirs.parameters()]
+    assert [p.data for p in ours.parameters()] == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("false", [0, -1])
+@pytest.mark.parametrize("n", [1, 2, 3])
+def test_every_truth_table_is_computed(n, false):
+    rows = list(product([false, 1], repeat=n))
+    for table in product([false, 1], repeat=2**n):
+        model = nn.from_truth_table(table)
+        assert tuple(model(row).data for row in rows) == table
