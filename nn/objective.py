@@ -24,7 +24,7 @@ def read(name: str, **parts: Any) -> Rows:
         if isinstance(column, list):
             sound = np.array([np.isfinite(sample).all() for sample in column])
         else:
-            sound = np.isfinite(column).all(axis=tuple(range(1, column.ndim)))
+            sound = np.asarray(np.isfinite(column).all(axis=tuple(range(1, column.ndim))))
         if not sound.all():
             row = int(np.argmin(sound))
             found = "a nan" if np.isnan(column[row]).any() else "an inf"
@@ -68,7 +68,7 @@ class Objective:
         if not callable(loss):
             raise TypeError(f"loss must be a function, such as nn.mse, but got {loss!r}")
         self.parameters, self.data, self._gradient = parameters, data, gradient
-        self._of_sample = lambda x, y: _one_number(loss(model(x), y))
+        self._of_sample: Loss = lambda x, y: _one_number(loss(model(x), y))
         self.total: Callable[[Floats, Ints, Floats], float] = self._eager_total
         if compiled:
             self.total = Batches(self._of_sample, parameters, data, gradient=gradient).total

@@ -56,7 +56,7 @@ def minimize(
             return math.inf, np.zeros_like(w)  # a step too far: the line search will back off
         if not history.loss:
             history.loss.append(value)
-        return value + decay / 2 * (w @ w), grads + decay * w
+        return value + decay / 2 * float(w @ w), grads + decay * w
 
     def record(intermediate_result: Any) -> None:
         w, value = intermediate_result.x, intermediate_result.fun

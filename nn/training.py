@@ -99,7 +99,7 @@ def fit(
     batches = [order[at : at + size] for at in range(0, data.count, size)]  # views of `order`
     shuffle = shuffle and len(batches) > 1
     shuffler = np.random.default_rng(random.getrandbits(64) if seed is None and shuffle else seed)
-    lr = optimizer.lr if schedule else None
+    lr = optimizer.lr if schedule else 0.0
     history, best, best_weights = History(), math.inf, None
     bar = _progress_bar(epochs * len(batches), progress)
     epoch = step = 0

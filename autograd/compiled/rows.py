@@ -39,7 +39,7 @@ def as_column(data: Any, name: str) -> Column:
 
 def _floats(data: Any) -> Floats:
     if isinstance(data, np.ma.MaskedArray):
-        return data.astype(np.float64).filled(np.nan)
+        return np.ma.filled(data.astype(np.float64), np.nan)
     array = np.asarray(data)
     if array.dtype.kind in "biuf":
         return array.astype(np.float64, copy=False)
