@@ -1,0 +1,198 @@
+"""`gradcheck`: hold the engine's own slopes against finite differences."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.floats import quiet, show
+from autograd.graph import order as graph_order
+from autograd.graph import require_value
+from autograd.testing.answers import title
+from autograd.testing.differences import Opinion, along, blame, compare, scale
+from autograd.testing.problem import Array, Problem, Run, Shape, subscript
+from autograd.testing.report import DerivativeError, Mistake, Report, apart, counted, listing
+from autograd.testing.slopes import ROUNDING, local_slopes
+from autograd.value import Value
+
+
+def gradcheck(
+    f: Any,
+    parameters: Any = None,
+    *,
+    at: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
+    domain: Mapping[str, tuple[float, float]] | None = None,
+    shapes: Mapping[str, int | Shape] | None = None,
+    order: int = 1,
+    seed: int = 0,
+) -> Report:
+    """Check that `backward` gives the slopes that finite differences do.
+
+        gradcheck(cube, order=2)                          # a custom Op, or any function of Values
+        gradcheck(model, shapes={"x": 3})                 # a module: its inputs and parameters
+        gradcheck(lambda: nn.mse(model(x), y), model)     # a loss, by a module's parameters
+
+    `parameters` is a module or some leaf `Value`s. They are checked at their present values, and
+    keep their `.data` and `.grad`. `order=2` checks second derivatives as well. The other options,
+    the result and the errors are those of `check_derivative`.
+    """
+    __tracebackhide__ = True  # pytest and IPython then show the caller's line, not this one
+    if order not in (1, 2):
+        raise ValueError(f"order must be 1 or 2, but got {order!r}")
+    named = _named(f if parameters is None and hasattr(f, "parameters") else parameters)
+    saved = {parameter: parameter._data for parameter in named.values()}
+    try:
+        with quiet(), np.errstate(all="ignore"):
+            problem = Problem(f, at, domain, shapes, parameters=named)
+            problem.settle()
+            check = _GradCheck(problem)
+            check.sample(seed)
+            if order == 2 and not check.mistakes:  # wrong slopes would only fail a second time
+                problem.twice = list(range(len(problem.labels)))
+                check.sample(seed)
+    finally:
+        for parameter, data in saved.items():
+            parameter.data = data
+    if mistakes := list(check.mistakes.values()):
+        more = [f"… and {len(mistakes) - 5} more."] * (len(mistakes) > 5)
+        raise DerivativeError("\n".join([*map(str, mistakes[:5]), *more]), mistakes)
+    if check.doubt:
+        raise ValueError(f"the check was inconclusive: {check.doubt}")
+    slopes = "first and second derivatives" if order == 2 else "slopes"
+    names = listing(name for name in problem.shapes if name not in named)
+    names = listing(filter(None, [names, counted(len(named), "parameter") if named else ""]))
+    lines = [
+        f"✓ The {slopes} of {problem.name} for {names} match finite differences "
+        f"at {counted(check.used, 'point')}."
+    ]
+    if check.skipped:
+        lines += [f"Skipped {counted(check.skipped, 'point')} outside the function's domain."]
+    kinks = tuple(check.kinks[:5])
+    return Report(tuple(problem.shapes), check.used, check.skipped, kinks, tuple(lines))
+
+
+def _named(parameters: Any) -> dict[str, Value]:
+    """Name the parameters of a module, or of a list or dict of leaves."""
+    if hasattr(parameters, "named_parameters"):
+        parameters = dict(parameters.named_parameters())
+    elif hasattr(parameters, "parameters"):
+        parameters = parameters.parameters()
+    if isinstance(parameters, Value):
+        parameters = [parameters]
+    if not isinstance(parameters, Mapping):
+        leaves: Iterable[Any] = () if parameters is None else parameters
+        leaves = list(dict.fromkeys(leaves))
+        labels = [getattr(leaf, "label", "") for leaf in leaves]
+        distinct = all(labels) and len(set(labels)) == len(labels)
+        parameters = {x.label if distinct else f"parameters[{k}]": x for k, x in enumerate(leaves)}
+    for name, parameter in parameters.items():
+        require_value(parameter, "each parameter")
+        if parameter.op:
+            raise ValueError(
+                f"{name} is computed from other Values, but a parameter must be a leaf"
+            )
+    return dict(parameters)
+
+
+class _GradCheck:
+    """Goes from point to point, and moves each number in turn."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.mistakes: dict[str, Mistake] = {}
+        self.kinks: list[str] = []
+        self.doubt = ""
+
+    def sample(self, seed: int) -> None:
+        problem = self.problem
+        self.used = self.skipped = 0
+        # Each point costs two runs of f per number, so large problems get fewer points.
+        wanted = max(len(problem.at), min(32, max(2, 400 // len(problem.labels))))
+        needed = max(1, wanted // 4) if problem.free else 1
+        seen = np.zeros(len(problem.labels), dtype=int)
+        for run in problem.runs(seed):
+            if run is None:
+                self.skipped += 1
+                continue
+            seen += self.judge(run)
+            self.used += 1
+            done = self.mistakes or seen.min() >= needed or self.used >= 4 * wanted
+            if self.used >= wanted and done:
+                break
+        if seen.min() < needed:
+            self.doubt = (
+                f"the slope for {problem.labels[seen.argmin()]} could be measured at only "
+                f"{seen.min()} of {counted(self.used + self.skipped, 'point')}. Elsewhere "
+                f"{problem.name} is not finite, not smooth or lost in rounding. "
+                "Choose other points with domain= or at="
+            )
+
+    def judge(self, run: Run) -> Array:
+        """Compare every slope at one point. Return for which numbers they were seen to be right."""
+        problem, values = self.problem, run.values
+        nodes = graph_order(*run.outputs)
+        jacobian = _backward(run, nodes)
+        errors = local_slopes(nodes)[1]
+        noise = np.array([errors[out] for out in run.outputs])
+        # The largest slope sets the standard for what counts as measured.
+        standard = 1e-3 * np.nan_to_num(abs(jacobian) * scale(run.point.x), posinf=0).max()
+        seen = np.zeros(len(run.leaves), dtype=bool)
+        for column, size in enumerate(scale(run.point.x)):
+            claimed = jacobian[:, column] * size
+            line = along(problem, run.point, size * (np.arange(len(seen)) == column), len(values))
+            step_noise = ROUNDING * np.nan_to_num(abs(claimed), posinf=0)
+            opinion = compare(line, values, noise + step_noise, claimed, abs(claimed))
+            flat = (opinion.slope == 0) & (claimed == 0)
+            seen[column] = (opinion.agrees & (flat | (opinion.slack <= standard))).all()
+            for row in np.flatnonzero(opinion.kink)[:1]:
+                left, right = (show(round(x / size, 5)) for x in opinion.sides[:, row])
+                self.kinks.append(
+                    f"There is a kink at {problem.where(run.point)}: {self.title(row, column)} "
+                    f"is {left} from the left and {right} from the right."
+                )
+            for row in np.flatnonzero(opinion.differs)[:1]:
+                self.record(run, int(row), column, jacobian[row, column], opinion, size)
+        return seen
+
+    def record(
+        self, run: Run, row: int, column: int, claimed: float, opinion: Opinion, size: float
+    ) -> None:
+        problem = self.problem
+        variable = next(name for name, span in problem.spans.items() if column < span.stop)
+        if variable in self.mistakes:
+            return
+        cause, edges = blame(graph_order(run.outputs[row]))
+        if problem.twice and not edges:
+            cause = "a slope rule may read .data, and so have no derivative of its own"
+        engine, measured = apart(claimed, opinion.slope[row] / size)
+        text = (
+            f"{self.title(row, column)} does not match finite differences: {cause}. At "
+            f"{problem.where(run.point)}, the engine gives {engine} but they give {measured}."
+        )
+        kind = "wrong-rule" if edges else "unknown"
+        root, leaf = run.outputs[row], run.leaves[column]
+        self.mistakes[variable] = Mistake(variable, kind, text, root, leaf, edges)
+
+    def title(self, row: int, column: int) -> str:
+        problem = self.problem
+        key: tuple[str, ...] = (problem.labels[column],)
+        if row >= problem.outputs:
+            row, first = divmod(row - problem.outputs, len(problem.labels))
+            key = (problem.labels[first], *key)
+        return title(problem.name + subscript(np.unravel_index(row, problem.out_shape or ())), key)
+
+
+def _backward(run: Run, nodes: list[Value]) -> Array:
+    """Get the Jacobian from `backward` itself, and put every `.grad` back afterwards."""
+    saved = {node: node.grad for node in (*nodes, *run.leaves)}
+    rows = []
+    try:
+        for out in run.outputs:
+            for node in saved:
+                node.grad = 0.0
+            out.backward()
+            rows.append([leaf.grad for leaf in run.leaves])
+    finally:
+        for node, gradient in saved.items():
+            node.grad = gradient
+    return np.array(rows, dtype=float)

@@ -1,0 +1,92 @@
+"""What a check gives back: a `Report`, or a `DerivativeError` with its `Mistake`s."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from html import escape
+
+from autograd.floats import show
+from autograd.value import Value
+
+Edges = tuple[tuple[Value, int], ...]  # each a node, and the position of one of its operands
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    """A check that passed. It prints as a sentence on what was checked.
+
+    `variables` were checked at `points` points, and `skipped` more were left out. `kinks` has a
+    sentence for each kink that was met.
+    """
+
+    variables: tuple[str, ...]
+    points: int
+    skipped: int
+    kinks: tuple[str, ...]
+    _lines: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines + self.kinks)
+
+    def _repr_html_(self) -> str:
+        return _box("#2e9e5b", repr(self))
+
+
+@dataclass(frozen=True, repr=False)
+class Mistake:
+    """One wrong derivative. It prints as a sentence, and `viz.draw` shows where it is.
+
+    `kind` is "swapped", "sign", "missing-path", "missing-factor", "constant-factor", "wrong-rule"
+    or "unknown".
+    """
+
+    variable: str
+    kind: str
+    _text: str
+    _root: Value  # the function, at the point that the text gives
+    _wrt: Value
+    _edges: Edges = field(default=())  # none if the fault is in the whole result
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def _repr_html_(self) -> str:
+        return _box("#d64545", self._text)
+
+
+class DerivativeError(AssertionError):
+    """A derivative is wrong. `mistakes` holds a `Mistake` for each variable at fault."""
+
+    def __init__(self, message: str, mistakes: Iterable[Mistake] = ()) -> None:
+        super().__init__(message)
+        self.mistakes = list(mistakes)
+
+    def _repr_html_(self) -> str:
+        return _box("#d64545", str(self))
+
+
+DerivativeError.__module__ = "autograd.testing"  # tracebacks give the name that users import
+
+
+def _box(colour: str, text: str) -> str:
+    """The text takes the notebook's own colours, so it reads on a light or a dark theme."""
+    style = f"border-left:4px solid {colour};padding:.4em .8em;white-space:pre-wrap"
+    return f'<div class="tex2jax_ignore mathjax_ignore" style="{style}">{escape(text)}</div>'
+
+
+def listing(items: Iterable[str], most: int = 6) -> str:
+    """Write "a, b and c", or the first few and a count of the rest."""
+    items = list(items)
+    if len(items) > most:
+        items[most - 1 :] = [f"{len(items) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def counted(n: int, noun: str) -> str:
+    """Write "1 point" or "2 points"."""
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
+def apart(a: float, b: float) -> tuple[str, str]:
+    """Write two numbers with enough digits to tell them apart."""
+    digits = next((d for d in range(4, 17) if show(a, d - 1) != show(b, d - 1)), 17)
+    return show(a, digits), show(b, digits)
