@@ -1,0 +1,31 @@
+# Each target installs what it needs into .venv, the first time that it runs.
+PYTHON ?= python3
+BIN = .venv/bin
+
+.PHONY: demo lab test lint bench
+
+demo: .venv/demo.installed
+	$(BIN)/python examples/demo.py
+
+lab: .venv/notebooks.installed
+	$(BIN)/jupyter lab notebooks
+
+test: .venv/test.installed
+	$(BIN)/python -m pytest
+
+lint: .venv/test.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+bench: .venv/bench.installed
+	$(BIN)/python benchmarks/eager.py
+	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/costs.py
+
+.venv/%.installed: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	touch $@
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv

@@ -1,0 +1,169 @@
+"""The same training in PyTorch, JAX and micrograd, from our weights and on our batches.
+
+Each function prepares a peer and returns `run`, which trains and gives (seconds, epoch losses).
+Building the net, compiling and cutting the batches are not timed; for `nn.fit`, the batches are.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+from micrograd.nn import MLP
+from nets import Work
+
+jax.config.update("jax_enable_x64", True)
+
+Run = Callable[[], tuple[float, list[float]]]
+
+
+def _pairs(state: dict[str, Any]) -> list[tuple[Any, Any]]:
+    return [(w, state[k[:-6] + "bias"]) for k, w in state.items() if k.endswith(".weight")]
+
+
+def _padding(kernel: Any) -> int:
+    return 2 if kernel.shape[1:] == (1, 5, 5) else 0  # LeNet-5 pads its input to 32 × 32
+
+
+class _LastState(torch.nn.Module):
+    def forward(self, result: Any) -> Any:
+        return result[1][0][0]
+
+
+def _torch_net(work: Work, state: dict[str, Any]) -> Any:
+    layers: list[Any] = []
+    if work.kind == "lstm":
+        layers += torch.nn.LSTM(8, 24, batch_first=True), _LastState()
+    for w, _ in _pairs(state):
+        if w.ndim == 4:
+            layers.append(torch.nn.Conv2d(w.shape[1], len(w), w.shape[2], padding=_padding(w)))
+            layers += torch.nn.ReLU(), torch.nn.MaxPool2d(2)
+        else:
+            if layers and isinstance(layers[-1], torch.nn.MaxPool2d):
+                layers.append(torch.nn.Flatten())
+            layers += torch.nn.Linear(*w.shape[::-1]), torch.nn.ReLU()
+    net = torch.nn.Sequential(*layers[:-1]).double()
+    net.load_state_dict(dict(zip(net.state_dict(), map(torch.tensor, state.values()), strict=True)))
+    return net
+
+
+def pytorch(work: Work, state: Any, X: Any, y: Any, epochs: int, threads: int, dtype: Any) -> Run:
+    X, y = torch.tensor(X, dtype=dtype), torch.tensor(y)
+    y = y.to(dtype) if work.loss == "hinge" else y
+    data = [[(X[rows], y[rows]) for rows in order] for order in work.orders(len(X), epochs)]
+
+    def loss_of(out: Any, y: Any) -> Any:
+        if work.loss == "hinge":
+            return torch.relu(1 - y * out[:, 0]).mean()
+        return torch.nn.functional.cross_entropy(out, y)
+
+    def run() -> tuple[float, list[float]]:
+        torch.set_num_threads(threads)
+        net = _torch_net(work, state).to(dtype)
+        make = getattr(torch.optim, work.optimizer)
+        optimizer = make(net.parameters(), lr=work.lr, weight_decay=work.weight_decay, fused=True)
+        losses, start = [], time.perf_counter()
+        for batches in data:
+            total = 0.0
+            for inputs, targets in batches:
+                optimizer.zero_grad()
+                loss = loss_of(net(inputs), targets)
+                loss.backward()
+                optimizer.step()
+                total += loss.item()
+            losses.append(total / len(batches))
+        return time.perf_counter() - start, losses
+
+    return run
+
+
+def _jax_outputs(state: dict[str, Any], names: list[str], x: Any) -> Any:
+    if "0.cell.weight_ih" in state:
+        cell = {key.removeprefix("0.cell."): array for key, array in state.items()}
+        h = c = jnp.zeros((len(x), 24))
+        for t in range(x.shape[1]):
+            z = x[:, t] @ cell["weight_ih"].T + cell["bias_ih"]
+            i, f, g, o = jnp.split(z + h @ cell["weight_hh"].T + cell["bias_hh"], 4, axis=1)
+            c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
+            h = jax.nn.sigmoid(o) * jnp.tanh(c)
+        x = h
+    pairs = _pairs({name: state[name] for name in names})
+    for k, (w, b) in enumerate(pairs):
+        if w.ndim == 4:
+            x = jax.lax.conv_general_dilated(x, w, (1, 1), [(_padding(w),) * 2] * 2)
+            x, window = jax.nn.relu(x + b[:, None, None]), (1, 1, 2, 2)
+            x = jax.lax.reduce_window(x, -jnp.inf, jax.lax.max, window, window, "VALID")
+        else:
+            x = x.reshape(len(x), -1) @ w.T + b
+            x = x if k == len(pairs) - 1 else jax.nn.relu(x)
+    return x
+
+
+def jax_(work: Work, state: Any, X: Any, y: Any, epochs: int, scan: bool) -> Run:
+    def loss_of(weights: Any, x: Any, y: Any) -> Any:
+        out = _jax_outputs(weights, list(state), x)
+        if work.loss == "hinge":
+            return jax.nn.relu(1 - y * out[:, 0]).mean()
+        return -jnp.take_along_axis(jax.nn.log_softmax(out), y[:, None], axis=1).mean()
+
+    def step(carry: Any, batch: Any) -> Any:
+        w, m, v, t = carry
+        loss, g = jax.value_and_grad(loss_of)(w, *batch)
+        g = {k: g[k] + work.weight_decay * w[k] for k in w} if work.weight_decay else g
+        if work.optimizer == "SGD":
+            return ({k: w[k] - work.lr * g[k] for k in w}, m, v, t), loss
+        t += 1
+        m = {k: 0.9 * m[k] + 0.1 * g[k] for k in w}
+        v = {k: 0.999 * v[k] + 0.001 * g[k] ** 2 for k in w}
+        lr, fix = work.lr / (1 - 0.9**t), 1 - 0.999**t
+        return ({k: w[k] - lr * m[k] / (jnp.sqrt(v[k] / fix) + 1e-8) for k in w}, m, v, t), loss
+
+    def start() -> Any:
+        weights = jax.tree.map(jnp.array, state)
+        if work.optimizer == "SGD":
+            return weights, None, None, None
+        m, v = (jax.tree.map(jnp.zeros_like, weights) for _ in range(2))
+        return weights, m, v, jnp.zeros(())
+
+    orders = work.orders(len(X), epochs)
+    if scan:
+        call = jax.jit(lambda carry, epoch: jax.lax.scan(step, carry, epoch), donate_argnums=0)
+        data = [(jnp.array(X[order]), jnp.array(y[order])) for order in orders]
+    else:
+        call = jax.jit(step, donate_argnums=0)
+        data = [(jnp.array(X[rows]), jnp.array(y[rows])) for order in orders for rows in order]
+    jax.block_until_ready(call(start(), data[0]))
+
+    def run() -> tuple[float, list[float]]:
+        carry, losses, begin = jax.block_until_ready(start()), [], time.perf_counter()
+        for batch in data:
+            carry, loss = call(carry, batch)
+            losses.append(loss)
+        jax.block_until_ready(carry)
+        seconds = time.perf_counter() - begin
+        return seconds, np.array(losses).reshape(epochs, -1).mean(axis=1).tolist()
+
+    return run
+
+
+def micrograd(work: Work, state: Any, X: Any, y: Any, epochs: int) -> Run:
+    def run() -> tuple[float, list[float]]:
+        model = MLP(2, [16, 16, 1])
+        weights = np.concatenate([np.c_[w, b].ravel() for w, b in _pairs(state)])
+        for p, w in zip(model.parameters(), weights.tolist(), strict=True):
+            p.data = w
+        losses, start = [], time.perf_counter()
+        for _ in range(epochs):
+            pairs = zip(X.tolist(), y.tolist(), strict=True)
+            loss = sum((1 + -label * model(x)).relu() for x, label in pairs) * (1 / len(X))
+            model.zero_grad()
+            loss.backward()
+            for p in model.parameters():
+                p.data -= work.lr * (p.grad + work.weight_decay * p.data)
+            losses.append(loss.data)
+        return time.perf_counter() - start, losses
+
+    return run

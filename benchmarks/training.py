@@ -1,0 +1,80 @@
+"""Time whole training steps through `nn.fit` against the peers: `python benchmarks/training.py`.
+
+Name some of moons, digits, cnn, lstm, mnist and lenet to run only those.
+"""
+
+import gc
+import os
+import sys
+import time
+from statistics import median
+
+import numpy as np
+import peers
+import torch
+from nets import WORK, Work
+
+ROUNDS = 5
+
+
+def ours(work: Work, X: np.ndarray, y: np.ndarray) -> peers.Run:
+    model = work.model()
+    state = model.state_dict()
+    work.fit(model, X, y, 1)  # start-up is reported apart
+
+    def run() -> tuple[float, list[float]]:
+        model.load_state_dict(state)
+        start = time.perf_counter()
+        losses = work.fit(model, X, y, work.epochs)
+        return time.perf_counter() - start, losses
+
+    return run
+
+
+def compare(name: str) -> None:
+    work = WORK[name]
+    X, y = work.data()
+    epochs = 1 if name == "lenet" else work.epochs  # the peers have no cost per call to spread
+    job = work, work.model().state_dict(), X, y
+    runs = {"stepgrad": ours(work, X, y)}
+    for threads in sorted({1, 2, min(os.cpu_count() or 1, 8)}):
+        runs[f"PyTorch, {threads}"] = peers.pytorch(*job, epochs, threads, torch.float64)
+        runs[f"PyTorch float32, {threads}"] = peers.pytorch(*job, epochs, threads, torch.float32)
+    runs["jax.jit"] = peers.jax_(*job, epochs, scan=False)
+    runs["lax.scan"] = peers.jax_(*job, epochs, scan=True)
+    if name == "moons":
+        runs["micrograd"] = peers.micrograd(*job, 3)
+
+    times: dict[str, list[float]] = {peer: [] for peer in runs}
+    losses = {}
+    for _ in range(ROUNDS):
+        for peer, run in runs.items():
+            gc.collect()
+            gc.freeze()  # so that nobody's collector walks the others' objects
+            seconds, losses[peer] = run()
+            times[peer].append(seconds / (len(losses[peer]) * len(X) / work.batch))
+
+    best: dict[str, tuple[float, str]] = {}  # each peer at its best thread count
+    for peer in runs:
+        common = min(len(losses[peer]), 3)  # later on, rounding differences grow
+        tolerance = 1e-2 if "float32" in peer else 1e-8
+        np.testing.assert_allclose(
+            losses[peer][:common], losses["stepgrad"][:common], rtol=tolerance, err_msg=peer
+        )
+        entry, family = (median(times[peer]), peer), peer.split(",")[0]
+        best[family] = min(entry, best.get(family, entry))
+
+    print(f"\n{work.title}, batch {work.batch}, {work.optimizer}, {work.epochs} epochs")
+    for seconds, peer in best.values():
+        label = peer + " thread(s)" * ("," in peer)
+        ratio = seconds / best["stepgrad"][0]
+        print(
+            f"  {label:30}{seconds * 1e6:12,.1f} µs a step {ratio:10,.2f}×   "
+            f"loss {losses[peer][0]:.8f} → {losses[peer][-1]:.8f} in epoch {len(losses[peer])}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or WORK:
+        compare(name)
