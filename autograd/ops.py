@@ -135,7 +135,7 @@ argmax: Op = Variadic("argmax", lambda *xs: float(_argmax(*xs)),
                   lambda out, *xs: [0.0] * len(xs), gate=True)
 gated = Op("gated", lambda g, x: g * x if g else 0.0,
            lambda out, g, x: x, lambda out, g, x: g, text="{}·{}", gate=True)
-log_base: Op = Op("log_base", lambda a, b: 0.0 if a == 0 and b >= 0 else _log(a),  # 0ᵇ is flat in b
+log_base: Op = Op("log_base", lambda a, b: _log(a) if a != 0 or b < 0 else 0.0,  # 0ᵇ is flat in b
               lambda out, a, b: 1 / a, lambda out, a, b: 0.0, text="log({0})", gate=True)
 same = Op("same", lambda x: x, lambda out, x: 1.0, text="{}")
 # fmt: on

@@ -1,0 +1,181 @@
+"""The compiled path gives what eager `backward` gives."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import autograd
+import nn
+from autograd import Op, Value, compile, dot, grad, ops, pick, total
+from autograd.compiled import machine, tape
+from autograd.floats import quiet
+
+
+def assert_matches_eager(f, weights, *batches, step=None):
+    for w in weights:
+        w.grad = 0.0
+    loss = (step or compile(f, weights))(*batches)
+    compiled = [loss, *(w.grad for w in weights)]
+    for w in weights:
+        w.grad = 0.0
+    mean = total([f(*row) for row in zip(*batches, strict=True)]) / len(batches[0]) + Value(0.0)
+    mean.backward()
+    eager = [mean.data, *(w.grad for w in weights)]
+    np.testing.assert_allclose(compiled, eager, rtol=1e-10, atol=1e-12)
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape)
+
+
+@pytest.mark.parametrize(
+    ("seed", "rows"), [*enumerate([1, 2, 3, 7, 9, 33, 63, 64, 65, 131] * 3), (30, 2049)]
+)
+def test_random_graphs_over_every_op(seed, rows, programs):
+    weights, program = [Value(w) for w in normal(4)], programs.random(seed)
+    assert_matches_eager(lambda x: program(programs.ours, [*x, *weights]), weights, normal(rows, 3))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_dots_that_share_weights_inputs_and_constants(seed):
+    weights = [Value(w) for w in normal(24)]
+
+    def f(x):
+        rng = np.random.default_rng(seed)
+        nodes = list(x)
+
+        def some(n):
+            kinds = [weights, nodes, [*weights, *nodes, 1.0, 0.0, -2.5]]
+            items, stride = kinds[rng.integers(3)], rng.integers(3)
+            places = (
+                rng.integers(99) + stride * np.arange(n) if stride else rng.integers(99, size=n)
+            )
+            return [items[i % len(items)] for i in places]
+
+        for _ in range(4):
+            n = rng.integers(1, 8)
+            lefts, rights = ([some(n) for _ in range(rng.integers(1, 7))] for _ in "lr")
+            nodes += [autograd.sin(dot(a, b, *some(1))) for a in lefts for b in rights]
+        return total(nodes)
+
+    assert_matches_eager(f, weights, normal(1 + 3 * seed, 5))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("name", [name for name in ops.TABLE if name != "pick"])
+def test_each_op_keeps_inf_and_nan(name, programs):
+    special = [0.0, 1.0, -1.0, 2.0, 0.5, -2.5, 800.0, -800.0, math.inf, -math.inf, math.nan]
+    op = ops.TABLE[name]
+    weights = [Value(0.0) for _ in range(programs.size(op))]
+    step = compile(lambda _: op(*weights), weights)
+    for point in np.random.default_rng(0).choice(special, (150, len(weights))):
+        for w, x in zip(weights, point, strict=True):
+            w.data = x
+        assert_matches_eager(lambda _: op(*weights), weights, [0.0], step=step)
+
+
+@pytest.mark.parametrize("name", ["exp", "tanh", "sigmoid"])
+def test_vector_functions_are_within_a_few_ulp(name):
+    xs = np.concatenate([normal(2000) * scale for scale in (1e-300, 1e-8, 0.3, 3, 30, 150)])
+    xs = np.r_[xs, -745.0, -730.0, -708.0, 709.7] if name == "exp" else xs
+    with quiet():
+        expected = ops.TABLE[name](xs)
+    np.testing.assert_array_max_ulp(nn.predict(ops.TABLE[name], xs), expected, 4)
+
+
+def test_unused_lanes_do_not_leak():
+    w = Value(2.0)
+
+    def f(x):
+        return autograd.log(w * x) / x
+
+    step = compile(f, [w])
+    with pytest.warns(RuntimeWarning, match="the loss is nan"):
+        step([-1.0] * 64)
+    for rows in range(1, 20):
+        assert_matches_eager(f, [w], 1 + normal(rows) ** 2, step=step)
+
+
+def test_gradients_are_added_and_a_repeated_parameter_counts_once():
+    w = Value(2.0)
+    step = compile(lambda x: w * x, [w, w])
+    assert step([1, 3]) == step([1, 3]) == 4
+    assert w.grad == 4
+
+
+def test_an_index_is_data():
+    weights = [Value(w) for w in normal(3)]
+    assert_matches_eager(lambda i: pick(weights, i) ** 2, weights, [0, 2, 1, 2])
+    with pytest.raises(IndexError, match="row 2 of the batch: index 3"):
+        compile(lambda i: pick(weights, i), weights)([0, 1, 3])
+
+
+def test_captured_values_are_read_on_each_call():
+    w, gain, switch = Value(2.0), Value(1.0), Value(1.0)
+
+    def f(x):
+        return gain * w * (x if switch > 0 else -x)
+
+    step = compile(f, [w])
+    for changed in w, gain, switch:
+        assert_matches_eager(f, [w], [1.0, 2.0], step=step)
+        changed.data = -3.0
+    assert_matches_eager(f, [w], [1.0, 2.0], step=step)
+
+
+def test_a_plain_number_that_changed_is_seen_by_the_next_predict():
+    def model(x):
+        return autograd.relu(x) * scale
+
+    for scale in 2, 3:  # the first row gives 0 either way
+        assert nn.predict(model, [-1.0, 1.0]).tolist() == [0, scale]
+
+
+def test_custom_ops_detach_and_inner_derivatives_compile():
+    swish = Op(
+        "swish",
+        lambda x: x * autograd.sigmoid(x),
+        lambda out, x: out + autograd.sigmoid(x) * (1 - out),
+    )
+    straight = Op("straight", autograd.heaviside, lambda out, x: 1.0)  # not its forward's slope
+    w = Value(0.7)
+
+    def f(x):
+        z = w * x
+        return swish(z) * z.detach() + straight(z) + grad(z.sin(), z) ** 2
+
+    assert_matches_eager(f, [w], normal(11))
+
+
+def test_samples_of_different_shapes_share_a_batch():
+    w = Value(0.3)
+    rows = [normal(n) for n in (1, 4, 2, 4, 1)]
+    assert_matches_eager(lambda x, y: (total(w * x) - y) ** 2, [w], rows, normal(5))
+
+
+def test_a_loss_that_ignores_the_parameters():
+    w = Value(1.0)
+    assert compile(lambda x: 2.0, [w])([1, 2]) == 2
+    assert compile(lambda x: x, [w])([1, 2]) == 1.5
+    assert w.grad == 0
+
+
+def test_threads_and_fewer_lanes_give_the_same(monkeypatch):
+    monkeypatch.setattr(machine, "_WORK_FOR_A_THREAD", 100)
+    monkeypatch.setattr(machine, "_WORK_FOR_A_CALL", 10_000)
+    monkeypatch.setattr(tape, "_MEMORY", 1)
+    model = nn.MLP(5, [7, 2], activation="tanh")
+    X, y = normal(203, 5), normal(203, 2)
+    assert_matches_eager(lambda x, y: nn.sse(model(x), y), model.parameters(), X, y)
+
+
+def test_several_threads_may_compile_at_once():
+    def slope(k):
+        w = Value(1.0)
+        compile(lambda x: total([(w * x).relu()] * k), [w])([2.0])
+        return w.grad
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(slope, range(1, 20))) == [2 * k for k in range(1, 20)]

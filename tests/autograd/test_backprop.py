@@ -1,0 +1,92 @@
+"""The readers of a graph: `steps`, `paths` and `grad`."""
+
+import math
+from itertools import islice
+
+import numpy as np
+import pytest
+import sympy
+
+from autograd import Value, grad, paths, steps
+from autograd.graph import order
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_steps_tell_what_backward_does(seed, programs):
+    xs = [Value(x) for x in np.random.default_rng(seed).normal(size=3)]
+    out = programs.random(seed)(programs.ours, xs)
+    taken = steps(out)
+    assert all(node.grad == 0 for node in order(out))
+    out.backward()
+
+    so_far = {}
+    for step in taken:
+        assert step.upstream == step.node.grad  # a node has its whole gradient before it is used
+        assert step.contribution == step.upstream * step.local
+        assert step.before == so_far.get(step.operand, 0)
+        so_far[step.operand] = step.after
+    assert so_far == {node: node.grad for node in order(out)[:-1]}
+
+
+def test_a_step_prints_as_a_line_of_the_chain_rule():
+    w, x = Value(0.5, label="w"), Value(-2.0, label="x")
+    z = w * x
+    L = z**2
+    z.label, L.label = "z", "L"
+    assert str(steps(L)[1]) == "∂L/∂w += ∂L/∂z × ∂z/∂w = -2 × (-2) = 4   (0 → 4)"
+
+
+def test_the_products_of_the_paths_sum_to_the_derivative():
+    x = Value(0.7)
+    s = x.sin()
+    y = x * s
+    assert [path.nodes for path in paths(y, x)] == [(y, x), (y, s, x)]
+    products = [path.product for path in paths(y, x)]
+    assert products == pytest.approx([math.sin(0.7), 0.7 * math.cos(0.7)])
+    assert list(paths(y, Value(1.0))) == []
+
+
+def test_paths_come_one_at_a_time():
+    x = y = Value(1.0)
+    for _ in range(50):
+        y = y + y
+    assert [path.product for path in islice(paths(y, x), 3)] == [1, 1, 1]
+
+
+def test_steps_and_paths_work_after_an_update_but_grad_refuses():
+    a, b = Value(2.0, label="a"), Value(3.0)
+    y = a * b
+    a.data = 9
+    assert steps(y)[1].local == next(paths(y, b)).product == 2
+    with pytest.raises(ValueError, match="a has changed since the forward pass, from 2 to 9"):
+        grad(y, b)
+
+
+def test_five_derivatives_match_sympy():
+    s, x = sympy.Symbol("x"), Value(0.3)
+    theirs, ours = sympy.exp(sympy.sin(s)) / (1 + s**2), x.sin().exp() / (1 + x**2)
+    for _ in range(5):
+        theirs, ours = theirs.diff(s), grad(ours, x)
+        assert ours.data == pytest.approx(float(theirs.subs(s, 0.3)), rel=1e-10)
+    assert x.grad == 0
+
+
+def test_grad_gives_a_fresh_node_each_time():
+    a, b = Value(2.0), Value(3.0)
+    results = [*grad(a * b, [a, a, b]), grad(a, a), grad(a, b)]
+    assert [d.data for d in results] == [3, 3, 2, 1, 0]
+    assert len({*results, a, b}) == 7
+
+
+def test_grad_with_respect_to_an_inner_node():
+    z = Value(2.0) * 3
+    assert grad(z**2, z).data == 12
+
+
+@pytest.mark.parametrize("read", [grad, paths])
+def test_a_variable_made_again_in_a_notebook_is_noticed(read):
+    L = Value(2.0, label="w") ** 2
+    with pytest.raises(ValueError, match="another leaf with that label"):
+        read(L, Value(2.0, label="w"))
+    with pytest.raises(TypeError, match="must be a Value, but got float"):
+        read(L, 2.0)

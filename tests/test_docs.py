@@ -1,0 +1,54 @@
+"""The code in the README, the docs and examples/ runs, and gives what is promised."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = {
+    page: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+}
+BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def run(script, folder):
+    command = [sys.executable, "-X", "utf8", script]
+    done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def accuracy(output):
+    return float(re.search(r"accuracy: ([\d.]+)%", output)[1])
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(PAGES[p])], ids=lambda p: p.name)
+def test_a_pages_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    (tmp_path / "page.py").write_text("\n".join(BLOCK.findall(PAGES[page])), encoding="utf-8")
+    run("page.py", tmp_path)
+
+
+def test_links_lead_to_files():
+    for page, text in PAGES.items():
+        for target in re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", BLOCK.sub("", text)):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_demo_trains_steps_draws_and_checks(tmp_path):
+    output = run(ROOT / "examples" / "demo.py", tmp_path)
+    assert accuracy(output) >= 96
+    assert "∂L/∂w +=" in output and "lacks the factor x" in output
+    tags = [ElementTree.parse(path).getroot().tag for path in tmp_path.glob("out/*.svg")]
+    assert tags == ["{http://www.w3.org/2000/svg}svg"] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "least"), [("digits_cnn", 97), ("digits_lstm", 95), ("mnist_lenet", 94)]
+)
+def test_an_example_reaches_its_accuracy(name, least, tmp_path):
+    assert accuracy(run(ROOT / "examples" / f"{name}.py", tmp_path)) >= least
