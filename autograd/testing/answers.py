@@ -1,6 +1,5 @@
 """The hand-derived functions: which derivative each one claims to be, and what it returned."""
 
-import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -9,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd.floats import NUMBERS
 from autograd.notation import partial
-from autograd.testing.problem import Array, Point, Problem, Shape, subscript
+from autograd.testing.arguments import Array, Shape, as_floats, caller
+from autograd.testing.problem import Point, Problem, subscript
 from autograd.testing.report import listing
-from autograd.value import Value
 
 Key = tuple[str, ...]  # the variables of one derivative: ("w",), or ("w", "b") for ∂²f/∂w∂b
 
@@ -54,7 +52,7 @@ class Question:
         """Turn what the function returned into a block."""
         if isinstance(answer, Fault):
             return answer
-        numbers = _floats(answer)
+        numbers = as_floats(answer)
         if numbers is None:
             hint = ": is a `return` missing?" if answer is None else ""
             return Fault(f"is {short_repr(answer)}, which is not a real number or an array{hint}")
@@ -63,8 +61,12 @@ class Question:
         shapes = f"{_described(numbers.shape)}, but should be {_described(self.shape)}"
         if numbers.shape == self.shape[::-1]:
             return Fault(f"is transposed: it is {shapes}", "swapped")
-        layout = ", with the output's axes first" if self.shape != self.inner else ""
-        return Fault(f"has the wrong shape: it is {shapes}{layout}")
+        hint = ""
+        if numbers.shape == self.inner == self.problem.out_shape:
+            hint = ". For a function that acts on each entry alone, check it on a single number"
+        elif self.shape != self.inner:
+            hint = ", with the output's axes first"
+        return Fault(f"has the wrong shape: it is {shapes}{hint}")
 
 
 def title(name: str, key: Key) -> str:
@@ -105,8 +107,6 @@ class Answers:
         else:
             self.whole = self._caller(derivative)
             self._choose(self.variables)
-        for name in {name for key in self.keys for name in key} - problem.shapes.keys():
-            raise ValueError(f"cannot differentiate by {name}: at= gives it no real number")
 
     def _choose(self, variables: list[str]) -> None:
         self.variables = variables
@@ -119,12 +119,11 @@ class Answers:
         free = self.problem.free
         if self.each or not free or free == self.variables:
             return
-        answer, everything = self.whole(point), self.variables
+        answer = self.whole(point)
         fits = not any(isinstance(x, Fault) for x in self._split(answer).values())
-        if fits and not isinstance(answer, np.ndarray):
-            return
-        shapes = [self.problem.shapes[name] for name in everything]
-        if not fits or any(shapes) or len(free) > 1 or self.problem.shapes[free[0]]:
+        # An array that happens to have a row for each argument may still be one gradient.
+        doubtful = isinstance(answer, np.ndarray) and any(self.problem.shapes.values())
+        if not fits or doubtful:
             self._choose(free)
 
     def __call__(self, point: Point) -> dict[Key, Any]:
@@ -140,9 +139,14 @@ class Answers:
             given = {k if isinstance(k, tuple) else (k,) * self.order: x for k, x in answer.items()}
             return {key: given.get(key, Fault("is not in the returned dict")) for key in self.keys}
         if len(names) == 1:
-            alone = isinstance(answer, tuple | list) and len(answer) == 1
-            alone = alone and np.ndim(_floats(answer[0])) == len(self.problem.shapes[names[0]])  # type: ignore[arg-type]
-            return {self.keys[0]: answer[0] if alone and not self.problem.out_shape else answer}
+            shape = self.problem.shapes[names[0]] * self.order
+            wrapped = not self.problem.out_shape and getattr(as_floats(answer), "shape", None) == (
+                1,
+                *shape,
+            )
+            return {
+                self.keys[0]: answer[0] if wrapped and isinstance(answer, tuple | list) else answer
+            }
         parts = [answer]
         for _ in range(self.order):
             if not all(_length(part) == len(names) for part in parts):
@@ -159,47 +163,23 @@ class Answers:
                 f"a derivative must be a function of {listing(self.problem.arguments)}, "
                 f"but got {short_repr(g)}"
             )
-        problem = self.problem
-        try:
-            found = inspect.signature(g).parameters.values()
-        except (TypeError, ValueError):  # written in C
-            found = {}.values()  # type: ignore[assignment]
-        wanted = [p for p in found if p.default is p.empty or p.name in problem.arguments]
-        by_name = bool(wanted) and all(
-            p.name in problem.arguments and p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)
-            for p in wanted
-        )
+        bound = caller(g, self.problem.arguments)
 
         def call(point: Point) -> Any:
-            arguments = problem.floats(point)
             try:
-                if by_name:
-                    return g(**{p.name: arguments[p.name] for p in wanted})
-                return g(*arguments.values())
+                return bound(self.problem.floats(point))
             except Exception as error:
-                assert error.__traceback__
-                error.__traceback__ = error.__traceback__.tb_next  # keep only the student's frames
-                return Fault(f"raised {type(error).__name__}: {error}", error=error)
+                frames = error.__traceback__
+                while frames and frames.tb_frame.f_globals.get("__package__") == __package__:
+                    frames = frames.tb_next  # show the student's frames, not ours
+                text = f"raised {type(error).__name__}: {error}"
+                return Fault(text, error=error.with_traceback(frames))
 
         return call
 
 
 def _length(x: Any) -> int | None:
-    return len(x) if isinstance(x, tuple | list) or getattr(x, "ndim", 0) else None
-
-
-def _floats(answer: Any) -> Array | None:
-    if isinstance(answer, float) or getattr(answer, "dtype", None) == np.float64:
-        return np.array(answer)
-    try:
-        items = np.array(answer, dtype=object)
-    except ValueError:  # ragged
-        return None
-    flat = [x._data if isinstance(x, Value) else x for x in items.flat]
-    flat = [x.item() if getattr(x, "shape", None) == () else x for x in flat]
-    if not all(isinstance(x, NUMBERS) for x in flat):
-        return None
-    return np.array(flat, dtype=float).reshape(items.shape)
+    return len(x) if isinstance(x, tuple | list) or np.ndim(x) else None
 
 
 def _described(shape: Shape) -> str:

@@ -5,17 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from autograd.floats import quiet, show
-from autograd.micrograd import HomeMade
-from autograd.testing.answers import Answers, Fault, Key, Question, keys_of
-from autograd.testing.differences import blame, near_kink, one_sided, scale, second_opinion
-from autograd.testing.explain import Marks, explain
-from autograd.testing.problem import Array, Point, Problem, Shape
-from autograd.testing.report import DerivativeError, Report, apart, counted, listing
-from autograd.testing.slopes import Slopes
-
-RELATIVE = 1e-6  # the error that any answer is allowed, besides rounding
-ENOUGH = 8  # sampled points at which each slope must be seen to be right
+from autograd.floats import quiet
+from autograd.testing.answers import Answers, keys_of
+from autograd.testing.arguments import Shape
+from autograd.testing.explain import explain
+from autograd.testing.marking import Marker
+from autograd.testing.problem import Problem
+from autograd.testing.report import DerivativeError, Report, counted, listing
 
 
 def check_derivative(
@@ -50,189 +46,31 @@ def check_derivative(
     keys = keys_of(derivative, order) if isinstance(derivative, Mapping) else {}
     with quiet(), np.errstate(all="ignore"):
         problem = Problem(f, at, domain, shapes, [name for key in keys for name in key])
-        problem.settle()
-        check = _Check(problem, Answers(problem, derivative, order), seed)
-        check.sample()
-        mistakes, cause = explain(check.answers, check.marks, reveal)
+        marker = Marker(problem, Answers(problem, derivative, order), seed)
+        marker.sample()
+        mistakes, cause = explain(marker.answers, marker.marks, reveal)
     if mistakes:
         raise DerivativeError("\n".join(map(str, mistakes)), mistakes) from cause
-    if doubt := check.doubt():
+    if doubt := marker.doubt():
         raise ValueError(f"the check was inconclusive: {doubt}")
-    return check.report()
+    return _report(marker)
 
 
-class _Check:
-    """Goes from point to point, and marks each answer right, wrong or too close to call."""
-
-    def __init__(self, problem: Problem, answers: Answers, seed: int) -> None:
-        self.problem, self.answers, self.seed = problem, answers, seed
-        self.rng = np.random.default_rng(seed)
-        self.marks: dict[Key, Marks] = {}
-        self.used = self.skipped = self.overflowed = 0
-        self.kinks: list[str] = []
-        self.needed = ENOUGH if problem.free else 1
-
-    def sample(self) -> None:
-        problem, wanted = self.problem, 0
-        for run in problem.runs(self.seed):
-            if run is None:
-                self.skipped += 1
-                continue
-            slopes = Slopes(run) if self.used else self.begin(run.point, run.values)
-            # Small graphs are cheap, so they get more points, to reach rarely taken branches.
-            wanted = wanted or max(len(problem.at), min(64, max(24, 1000 // len(slopes.nodes))))
-            self.mark(slopes)
-            self.used += 1
-            failed = any(marks.failed for marks in self.marks.values())
-            if problem.free and self.used >= wanted and (failed or not self.doubt()):
-                break
-
-    def begin(self, point: Point, values: Array) -> Slopes:
-        """Set the questions, now that the shape of f's result is known."""
-        problem = self.problem
-        self.answers.settle(point)
-        firsts = dict.fromkeys(key[0] for key in self.answers.keys if len(key) == 2)
-        problem.twice = [k for name in firsts for k in range(len(point.x))[problem.spans[name]]]
-        self.marks = {key: Marks(Question(problem, key)) for key in self.answers.keys}
-        self.checked = np.zeros(len(point.x), dtype=bool)
-        for name in {name for key in self.marks for name in key}:
-            self.checked[problem.spans[name]] = True
-        slopes = Slopes(problem.run(point))
-        if not np.array_equal(slopes.run.values[: len(values)], values):
-            raise ValueError(f"{problem.name} gave two results at one point: fix its randomness")
-        return slopes
-
-    def mark(self, slopes: Slopes) -> None:
-        for node in slopes.local:
-            if isinstance(node.op, HomeMade):
-                node.op._locals()  # raises, and says how to declare the op
-        point = slopes.run.point
-        low, high = self.bounds(slopes)
-        smooth = low is high
-        if smooth and (self.used < 8 or self.used % 3 == 0 or not self.problem.free):
-            self.verify_f(slopes, self.checked * self.rng.uniform(0.5, 1.5, len(point.x)))
-        overflowed = False
-        for key, answer in self.answers(point).items():
-            marks = self.marks[key]
-            block = marks.question.block
-            given, clear = marks.question.read(answer), block(slopes.clear)
-            if isinstance(given, Fault) or not np.isfinite(given).all():
-                arithmetic = not isinstance(given, Fault) or isinstance(
-                    given.error, ArithmeticError | ValueError
-                )
-                if arithmetic and (slopes.saturated or not (smooth and clear.any())):
-                    overflowed = True  # right formulas do that here too
-                    marks.excused = marks.excused or (slopes, given)
-                else:
-                    marks.fault = marks.fault or (slopes, given)
-                continue
-            right = block(slopes.jacobian)
-            gap = np.maximum(block(low) - given, given - block(high))
-            agrees = gap <= RELATIVE * abs(right) + block(slopes.noise) + 1e-300
-            marks.seen += agrees & clear
-            marks.nonzero |= bool(right.any())
-            marks.samples += [(slopes, given)] * smooth
-            if (~agrees & ~marks.wrong).any():
-                self.confirm(marks, slopes, given, np.where(agrees, 0, gap), smooth)
-        self.overflowed += overflowed
-
-    def confirm(self, marks: Marks, slopes: Slopes, given: Array, gap: Array, smooth: bool) -> None:
-        """Before calling a gap a mistake, rule out the student's rounding, and a fault of f's."""
-        question, point = marks.question, slopes.run.point
-        allowed = question.block(slopes.wide_noise).copy()
-        if slopes.extreme:  # a part of a right formula may have overflowed, and left 0
-            allowed[given == 0] = np.inf
-        for size in (1e-14, -1e-14, 1e-13, -1e-12) if smooth else ():
-            step = size * point.x * self.checked * self.rng.uniform(0.5, 1.5, len(point.x))
-            nearby = question.read(self.answers(point.moved(step))[question.key])
-            if not isinstance(nearby, Fault):
-                allowed += 10 * np.minimum(abs(nearby - given), 1e-9 * abs(given) + 1e-9)
-        wrong = gap > allowed
-        if wrong.any() and not marks.failed:
-            entry = int(np.argmax(np.where(wrong, gap, 0)))
-            column = question.columns.start + entry % given.shape[1]
-            if smooth:
-                self.verify_f(slopes, np.arange(len(point.x)) == column)
-            marks.first = slopes, given
-        marks.wrong |= wrong
-
-    def verify_f(self, slopes: Slopes, weights: Array) -> None:
-        """Make sure that the engine's answer is f's slope, before holding anyone to it."""
-        problem, point = self.problem, slopes.run.point
-        if not second_opinion(problem, slopes, weights * scale(point.x)).differs.any():
-            return
-        for column in np.flatnonzero(weights):
-            size = scale(point.x[column])
-            opinion = second_opinion(problem, slopes, size * (np.arange(len(point.x)) == column))
-            for row in np.flatnonzero(opinion.differs):
-                engine, measured = apart(slopes.jacobian[row, column], opinion.slope[row] / size)
-                raise ValueError(
-                    f"the fault is in {problem.name}, not in the derivative: "
-                    f"{blame(slopes.nodes)[0]}. At {problem.where(point)}, its graph gives a slope "
-                    f"of {engine} for {problem.labels[column]}, but finite differences give "
-                    f"{measured}"
-                )
-
-    def bounds(self, slopes: Slopes) -> tuple[Array, Array]:
-        """Return the least and greatest right answers: one and the same, except at a kink."""
-        problem, point = self.problem, slopes.run.point
-        low = high = slopes.jacobian
-        # A sampled number never lands on a kink, so only the fixed ones need a look.
-        spans = [problem.spans[name] for name in point.fixed if name in problem.spans]
-        columns = [k for span in spans for k in range(span.start, span.stop) if self.checked[k]]
-        for column in columns if near_kink(problem, slopes, columns) else ():
-            left, right = one_sided(problem, slopes, column)
-            for row in np.flatnonzero(~np.isnan(left)):
-                if low is high:
-                    low, high = low.copy(), high.copy()
-                low[row, column], high[row, column] = sorted((left[row], right[row]))
-                sides = [show(round(side[row], 9)) for side in (left, right)]
-                if sides[0] != sides[1] and len(self.kinks) < 5:
-                    self.kinks.append(
-                        f"There is a kink at {problem.where(point)}: the slope for "
-                        f"{problem.labels[column]} is {sides[0]} from the left and {sides[1]} "
-                        "from the right. Either one passes, as does anything between."
-                    )
-        return low, high
-
-    def doubt(self) -> str:
-        """Say why there is not evidence enough for a pass, if there is not."""
-        name = self.problem.name
-        if self.used < self.needed:
-            return (
-                f"{name} is finite at only {self.used} of {counted(self.used + self.skipped, 'point')}"
-                ". Say where it is defined with domain= or at="
-            )
-        for marks in self.marks.values():
-            if (least := int(marks.seen.min())) < self.needed:
-                what = marks.question.title + marks.question.entry(int(marks.seen.argmin()))
-                why = "it is infinite or lost in rounding, as in a saturated unit"
-                if marks.excused:
-                    why += ", or the hand-derived function overflows"
-                return (
-                    f"{what} could be judged at only {least} of {counted(self.used, 'point')}. "
-                    f"Elsewhere {why}. Choose other points with domain= or at="
-                )
-        return ""
-
-    def report(self) -> Report:
-        questions = [marks.question for marks in self.marks.values()]
-        verb = "is" if len(questions) == 1 else "are"
-        where = counted(self.used, "point")
-        if self.used == 1 and not self.problem.free:
-            where = (
-                self.problem.where(next(self.problem.points(self.seed)))
-                if not self.skipped
-                else where
-            )
-        lines = [f"✓ {listing(q.title for q in questions)} {verb} right at {where}."]
-        if self.skipped:
-            lines += [f"Skipped {counted(self.skipped, 'point')} outside the function's domain."]
-        if lost := self.used - min(int(marks.seen.min()) for marks in self.marks.values()):
-            why = "overflowed, or a slope was" if self.overflowed else "was"
-            subject = "the hand-derived function" if self.overflowed else "a slope"
-            lines += [f"At {lost} of the points, {subject} {why} lost in rounding."]
-        if flat := [m.question.title for m in self.marks.values() if not m.nonzero]:
-            lines += [f"Note that {listing(flat)} was 0 at every point."] * bool(self.problem.free)
-        variables = tuple(question.variable for question in questions)
-        return Report(variables, self.used, self.skipped, tuple(self.kinks), tuple(lines))
+def _report(marker: Marker) -> Report:
+    problem, marks = marker.problem, list(marker.marks.values())
+    where = counted(marker.used, "point")
+    if marker.used == 1:
+        where = problem.where(marker.start)
+    titles = listing(m.question.title for m in marks)
+    lines = [f"✓ {titles} {'is' if len(marks) == 1 else 'are'} right at {where}."]
+    if marker.skipped:
+        lines.append(f"Skipped {counted(marker.skipped, 'point')} outside the function's domain.")
+    if lost := marker.used - min(int(m.seen.min()) for m in marks):
+        why = "a slope was lost in rounding"
+        if any(m.excused for m in marks):
+            why += ", or the hand-derived function overflowed"
+        lines[0] = lines[0][:-1] + f" ({lost} did not count: {why})."
+    if problem.free and (flat := [m.question.title for m in marks if not m.nonzero]):
+        lines.append(f"Note: {listing(flat)} {'was' if len(flat) == 1 else 'were'} 0 everywhere.")
+    variables = tuple(m.question.variable for m in marks)
+    return Report(variables, marker.used, marker.skipped, tuple(marker.kinks), tuple(lines))

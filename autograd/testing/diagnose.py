@@ -2,31 +2,30 @@
 
 The part of ∂f/∂x that flows through one edge is upstream × slope × tangent, where upstream is
 ∂f/∂node and tangent is ∂operand/∂x. So one sweep each way tells what a change to any slope would
-do. A block of slopes is first boiled down to one number a point, by fixed random weights.
+do. A block of slopes is first boiled down to one number a point, by random weights.
 """
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from fractions import Fraction
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from autograd import ops
 from autograd.floats import show
-from autograd.notation import ATOM, _bracket, _name, expression, name_of, slope_text
 from autograd.testing.answers import Question
-from autograd.testing.problem import Array
-from autograd.testing.report import Edges
+from autograd.testing.arguments import Array
+from autograd.testing.report import Edges, counted
 from autograd.testing.rules import wrong_slopes
 from autograd.testing.slopes import Slopes
+from autograd.testing.words import Words, fraction
 from autograd.value import Value
 
 _EVIDENCE = 3  # a change must explain this many points, or it could be chance
-_FRACTIONS = dict(zip("1/2 1/3 2/3 1/4 3/4 1/5 1/6 1/8".split(), "½⅓⅔¼¾⅕⅙⅛", strict=True))
+_PAIRS = {ops.mul: ("multiplies", "product", 1), ops.div: ("divides", "quotient", -1)}
 
 
 @dataclass
@@ -51,17 +50,24 @@ class Edge(NamedTuple):
 class Detective:
     """Tries each usual mistake on the samples: pairs of the right slopes and the student's."""
 
-    def __init__(self, question: Question, samples: list[tuple[Slopes, Array]]) -> None:
-        self.question, self.samples = question, samples
+    def __init__(
+        self, question: Question, samples: list[tuple[Slopes, Array]], reveal: bool
+    ) -> None:
+        self.question, self.samples, self.reveal = question, samples, reveal
+        # Weights for the rows and the columns, fresh at each point so that nothing fits by chance.
         rng = np.random.default_rng(0)
-        self.u, self.d = (rng.uniform(1, 2, n) ** (n > 1) for n in samples[0][1].shape)
-        block = question.block
-        self.right, noise, bulk = (
-            np.array([self.u @ block(getattr(s, table)) @ self.d for s, _ in samples])
-            for table in ("jacobian", "noise", "bulk")
+        self.u, self.d = (
+            rng.uniform(1, 2 if n > 1 else 1, (len(samples), n)) for n in samples[0][1].shape
         )
-        self.given = np.array([self.u @ given @ self.d for _, given in samples])
-        self.size = np.array([self.u @ abs(given) @ self.d for _, given in samples])
+
+        def boiled(blocks: list[Array]) -> Array:
+            return np.einsum("ki,kij,kj->k", self.u, np.array(blocks), self.d)
+
+        self.right = boiled([question.block(slopes.jacobian) for slopes, _ in samples])
+        noise = boiled([question.block(slopes.noise) for slopes, _ in samples])
+        bulk = boiled([question.block(slopes.bulk) for slopes, _ in samples])
+        self.given = boiled([given for _, given in samples])
+        self.size = boiled([abs(given) for _, given in samples])
         relative = 1e-6 + 10 * np.nan_to_num(noise / bulk, posinf=1.0)
         self.tolerance = relative * self.size + 10 * noise
         self.wrong = abs(self.given - self.right) > 10 * self.tolerance
@@ -75,7 +81,7 @@ class Detective:
             return None
         self.groups = self._groups()
         searches = self._signs, self._paths, self._factors, self._constants, self._rules
-        return next((found for search in searches for found in search()), None)
+        return next((found for search in (*searches, self._pairs) for found in search()), None)
 
     def _groups(self) -> list[list[Edge]]:
         """Gather the edges that one slip of the pen would change together, across all samples.
@@ -86,11 +92,12 @@ class Detective:
         levels: list[dict[Hashable, list[Edge]]] = [defaultdict(list) for _ in range(3)]
         ids: dict[Hashable, int] = defaultdict(lambda: len(ids))
         for k, (slopes, _) in enumerate(self.samples):
-            upstream, tangent = self._upstreams(slopes), self._tangents(slopes, {})
+            upstream, tangent = self._upstreams(k), self._tangents(k, {})
             exact: dict[Any, int] = {}
             role: dict[Any, int] = {}
             repeats: Counter[int] = Counter()
             for node in slopes.nodes:
+                # Nodes share `exact` if they compute the same, and `role` if only indices differ.
                 label = str(node.label) if node.op is None else node.op
                 exact[node] = ids[label, *(exact.get(x, repr(x)) for x in node.operands)]
                 kind = label.split("[")[0] if isinstance(label, str) else label
@@ -105,13 +112,15 @@ class Detective:
                         levels[2][node.op, side].append(edge)
         # From the output down, so that of two edges in a row the outer one is named.
         groups = [group for level in levels for group in reversed(level.values())]
-        if self.u.size * self.d.size > 1:  # array code treats all entries alike: try roles first
+        if self.samples[0][1].size > 1:  # array code treats all entries alike: try roles first
             groups = [*reversed(levels[1].values()), *groups]
         return list({tuple(map(id, group)): group for group in groups}.values())
 
-    def _upstreams(self, slopes: Slopes) -> dict[Value, float]:
+    def _upstreams(self, k: int) -> dict[Value, float]:
+        """Sweep backward from the outputs, at sample `k`."""
+        slopes = self.samples[k][0]
         upstream: dict[Value, float] = {}
-        for row, weight in zip(self.question.rows, self.u.tolist(), strict=True):
+        for row, weight in zip(self.question.rows, self.u[k].tolist(), strict=True):
             out = slopes.run.outputs[row]
             upstream[out] = upstream.get(out, 0.0) + weight
         for node, edges in reversed(slopes.local.items()):
@@ -119,10 +128,11 @@ class Detective:
                 upstream[x] = upstream.get(x, 0.0) + upstream[node] * slope
         return upstream
 
-    def _tangents(self, slopes: Slopes, new: dict[tuple[Value, int], float]) -> dict[Value, float]:
+    def _tangents(self, k: int, new: dict[tuple[Value, int], float]) -> dict[Value, float]:
         """Sweep forward from the variable, with the slopes of some edges replaced by `new`."""
+        slopes = self.samples[k][0]
         leaves = slopes.run.leaves[self.question.columns]
-        tangent = dict(zip(leaves, self.d.tolist(), strict=True))
+        tangent = dict(zip(leaves, self.d[k].tolist(), strict=True))
         for node, edges in slopes.local.items():
             for i, x, slope, _ in edges:
                 if x in tangent:
@@ -139,31 +149,38 @@ class Detective:
             if len(edges) <= 1:
                 predicted = self.right[k] + sum(e.reach * (slope(e) - e.slope) for e in edges)
             else:  # they may lie on one path, and then their effects multiply
-                tangent = self._tangents(slopes, {(e.node, e.position): slope(e) for e in edges})
+                tangent = self._tangents(k, {(e.node, e.position): slope(e) for e in edges})
                 outputs = (slopes.run.outputs[row] for row in self.question.rows)
-                predicted = self.u @ [tangent.get(out, 0.0) for out in outputs]
+                predicted = self.u[k] @ [tangent.get(out, 0.0) for out in outputs]
             if not abs(predicted - self.given[k]) <= self.tolerance[k]:
                 return False
         return True
 
-    def _found(self, kind: str, group: list[Edge], words: Callable[[Edge], str]) -> Diagnosis:
-        """Describe a group by one of its edges, at the first point where the mistake shows."""
+    def _shown(self, group: list[Edge]) -> list[Edge]:
+        """Return a group's edges at the first point where the mistake shows."""
         shown = next(edge.sample for edge in group if self.wrong[edge.sample])
-        edges = [edge for edge in group if edge.sample == shown]
-        others = f" (and likewise in {len(edges) - 1} more)" if len(edges) > 1 else ""
-        places = tuple((edge.node, edge.position) for edge in edges)
-        return Diagnosis(kind, words(edges[0]) + others, places, shown)
+        return [edge for edge in group if edge.sample == shown]
+
+    def _words(self, group: list[Edge]) -> Words:
+        edge = self._shown(group)[0]
+        return Words(edge.node, edge.position)
+
+    def _found(self, kind: str, group: list[Edge], text: str) -> Diagnosis:
+        edges = self._shown(group)
+        if (others := len({edge.node for edge in edges}) - 1) > 0:
+            text += f" (and likewise in {counted(others, 'more place')})"
+        return Diagnosis(kind, text, tuple((e.node, e.position) for e in edges), edges[0].sample)
 
     def _signs(self) -> Iterator[Diagnosis]:
-        flips = (g for g in self.groups if self._fits_with(g, lambda e: -e.slope))
+        flips = [group for group in self.groups if self._fits_with(group, partial(_scaled, -1))]
+        minuses = [group for group in flips if _is_minus(group[0])]
         if self.fits(-self.right):
-            minuses = [g for g in flips if _is_minus(g[0])]
             if len(minuses) == 1:
-                words = "has the wrong sign: mind the minus in {}".format
-                yield self._found("sign", minuses[0], lambda e: words(expression(e.node)))
+                text = f"has the wrong sign: mind the minus in {self._words(minuses[0]).whole}"
+                yield self._found("sign", minuses[0], text)
             yield Diagnosis("sign", "has the wrong sign")
-        for group in sorted(flips, key=lambda group: not _is_minus(group[0])):
-            yield self._found("sign", group, lambda e: f"has the wrong sign on {_route(e)}")
+        for group in minuses + flips:
+            yield self._found("sign", group, f"has the wrong sign on {self._words(group).path()}")
 
     def _paths(self) -> Iterator[Diagnosis]:
         if not self.size.any():
@@ -172,26 +189,33 @@ class Detective:
             yield Diagnosis("missing-path", f"is always 0, but {of} does depend on {variable}")
         for group in self.groups:
             if self._fits_with(group, lambda e: 0.0):
-                yield self._found("missing-path", group, lambda e: f"leaves out {_route(e)}")
+                yield self._found("missing-path", group, f"leaves out {self._words(group).path()}")
 
     def _factors(self) -> Iterator[Diagnosis]:
-        def words(e: Edge) -> str:
-            return f"lacks the factor {slope_text(e.node, e.position)}, {_slope(e)}"
-
+        # If all else is constant, the factor is the answer: `return 1` must not be a way to get it.
+        answers = {f"{x:.9g}" for _, given in self.samples for x in given.flat if x}
+        secret = len(answers) <= 1 and not self.reveal
         for group in self.groups:
             if self._fits_with(group, lambda e: 1.0):
-                yield self._found("missing-factor", group, words)
+                words = self._words(group)
+                factor = "a factor:" if secret else words.factor()
+                yield self._found("missing-factor", group, f"lacks {factor} {words.slope()}")
 
     def _constants(self) -> Iterator[Diagnosis]:
         factor = self._factor(self.right)
         if factor and self.fits(factor * self.right):
-            yield Diagnosis("constant-factor", f"is {_neat(factor)} times what it should be")
+            text = _times(factor)
+            if abs(factor - 1) < 0.01:
+                text += ": is a constant rounded?"
+            elif not fraction(factor) and (rule := next(self._rules(), None)):
+                text += f", as it {rule.text}"  # 1.442695 says less than "the slope of 2^x"
+            yield Diagnosis("constant-factor", text)
         for group in self.groups:
             samples, parts = zip(*((e.sample, e.reach * e.slope) for e in group), strict=True)
-            k = self._factor(np.bincount(samples, parts, len(self.samples)))
-            if k and self._fits_with(group, lambda e, k=k: k * e.slope):  # type: ignore[misc]
-                words = f"is {_neat(k)} times what it should be on {{}}".format
-                yield self._found("constant-factor", group, lambda e, w=words: w(_route(e)))  # type: ignore[misc]
+            factor = self._factor(np.bincount(samples, parts, len(self.samples)))
+            if factor and self._fits_with(group, partial(_scaled, factor)):
+                text = f"{_times(factor)} on {self._words(group).path()}"
+                yield self._found("constant-factor", group, text)
 
     def _factor(self, part: Array) -> float:
         """Find the factor on `part` that would explain the point where it is best seen, or 0."""
@@ -201,94 +225,44 @@ class Detective:
 
     def _rules(self) -> Iterator[Diagnosis]:
         wrong = cache(lambda node, position: dict(wrong_slopes(node, position)))
+
+        def slope(rule: str, sign: int, e: Edge) -> float:
+            return sign * wrong(e.node, e.position).get(rule, math.nan)
+
         for sign in 1, -1:
             for group in self.groups:
                 for rule in wrong(group[0].node, group[0].position):
-
-                    def slope(e: Edge, rule: str = rule, sign: int = sign) -> float:
-                        return sign * wrong(e.node, e.position).get(rule, math.nan)
-
-                    def words(e: Edge, rule: str = rule, sign: int = sign) -> str:
-                        return _misrule(e, rule, sign)
-
-                    if self._fits_with(group, slope):
-                        yield self._found("wrong-rule", group, words)
-        yield from self._pairs()
+                    if self._fits_with(group, partial(slope, rule, sign)):
+                        text = self._words(group).misrule(rule, sign)
+                        yield self._found("wrong-rule", group, text)
 
     def _pairs(self) -> Iterator[Diagnosis]:
         """(uv)′ taken as u′v′, and (u/v)′ as u′/v′."""
-        lefts = {g[0].node: g for g in self.groups if g[0].position == 0 and _single(g)}
-        for right in self.groups if self.d.size == 1 else ():
+        if self.d.shape[1] > 1:  # u′ and v′ mean something only for a single variable
+            return
+        lefts = {group[0].node: group for group in self.groups if group[0].position == 0}
+        for right in self.groups:
             node = right[0].node
             left = lefts.get(node, [])
             if node.op in (ops.mul, ops.div) and right[0].position and len(left) == len(right):
-                power, name = (1, "multiplies") if node.op is ops.mul else (-1, "divides")
-                other = {e.node: float(np.float64(e.tangent) ** power) for e in right}
-                both = left + right
-                if self._fits_with(both, lambda e, t=other: 0.0 if e.position else t[e.node]):  # type: ignore[misc]
-                    found = self._found("wrong-rule", both, lambda e: "")
-                    rule = "product" if power == 1 else "quotient"
-                    found.text = (
-                        f"{name} the derivatives of the two sides of "
-                        f"{expression(found.edges[0][0])}, where the {rule} rule is needed"
-                    )
-                    yield found
+                verb, rule, power = _PAIRS[node.op]
+                others = {e.node: float(np.float64(e.tangent) ** power) for e in right}
+                if self._fits_with(left + right, partial(_paired, others)):
+                    text = f"{verb} the derivatives of the two sides of {self._words(left).whole}"
+                    yield self._found("wrong-rule", left + right, f"{text}: use the {rule} rule")
 
 
-def _single(group: list[Edge]) -> bool:
-    return len({edge.sample for edge in group}) == len(group)
+def _scaled(factor: float, e: Edge) -> float:
+    return factor * e.slope
+
+
+def _paired(others: dict[Value, float], e: Edge) -> float:
+    return 0.0 if e.position else others.get(e.node, math.nan)
 
 
 def _is_minus(e: Edge) -> bool:
     return e.slope == -1 and e.node.op in (ops.sub, ops.neg)
 
 
-_SIDES = {
-    ops.add: ("left term", "right term"),
-    ops.sub: ("left term", "right term"),
-    ops.mul: ("left factor", "right factor"),
-    ops.div: ("numerator", "denominator"),
-    ops.power: ("base", "exponent"),
-}
-
-
-def _route(e: Edge) -> str:
-    operand, node = name_of(e.node.operands[e.position]), name_of(e.node)
-    if e.node.op in _SIDES:
-        return f"the path through {operand} as the {_SIDES[e.node.op][e.position]} of {node}"
-    return f"the path through {operand} in {node}"
-
-
-def _slope(e: Edge) -> str:
-    """Name an edge's slope, and say for which operand if both depend on the same leaf."""
-    which = f" for its {_SIDES[e.node.op][e.position]}" if e.node.op in (ops.div, ops.power) else ""
-    both = all(isinstance(x, Value) for x in e.node.operands)
-    return f"the slope of {expression(e.node)}{which * both}"
-
-
-def _misrule(e: Edge, rule: str, sign: int) -> str:
-    def text(x: Any) -> str:
-        return name_of(x) if isinstance(x, Value) else show(x)
-
-    operand = e.node.operands[e.position]
-    if rule.startswith("@"):
-        place = e.node if rule == "@y" else operand.operands[int(rule[2])]
-        minus = ", and with the wrong sign" if sign < 0 else ""
-        return f"takes {_slope(e)} at {text(place)}, not at {text(operand)}{minus}"
-    parts = {"x": operand, "y": e.node, "c": e.node.operands[-1 if e.position == 0 else 0]}
-    written = rule.format(
-        u=text(operand), **{key: _bracket(_name(text(x)), ATOM) for key, x in parts.items()}
-    )
-    if rule[1:-1] in parts:
-        written = text(parts[rule[1]])
-    if sign < 0:
-        written = "−" + _bracket(_name(written), 2)
-    return f"uses a wrong rule: {_slope(e)} is not {written}"
-
-
-def _neat(factor: float) -> str:
-    near = Fraction(abs(factor)).limit_denominator(100)
-    exact = math.isclose(near, abs(factor), rel_tol=1e-6)
-    return "−" * (factor < 0) + (
-        _FRACTIONS.get(str(near), str(near)) if exact else show(abs(factor), 7)
-    )
+def _times(factor: float) -> str:
+    return f"is {fraction(factor) or show(factor, 7)} times what it should be"

@@ -10,7 +10,8 @@ from autograd.floats import ieee
 from autograd.graph import edges
 from autograd.micrograd import HomeMade
 from autograd.notation import expression
-from autograd.testing.problem import Array, Point, Problem
+from autograd.testing.arguments import Array
+from autograd.testing.problem import Point, Problem
 from autograd.testing.report import Edges
 from autograd.testing.slopes import ROUNDING, Slopes
 from autograd.value import Value
@@ -36,18 +37,26 @@ def compare(
     """Hold `claimed` against the slope of `along` at 0, with smaller steps until it is settled.
 
     No one step suits every function, so a claim is rejected only when two steps in a row agree
-    with each other against it, and no smaller one says otherwise.
+    with each other against it, and no smaller one says otherwise. `noise` is the rounding in
+    `centre`, and `size` is what the claim's error is measured against.
     """
+    size = np.nan_to_num(size, posinf=0)
     nothing = np.full_like(centre, np.nan)
     agrees, differs, kink = np.zeros((3, len(centre)), dtype=bool)
     opinion = Opinion(nothing, nothing, agrees, differs, kink, np.array([nothing, nothing]))
     before, spread_before = nothing, nothing
     for h in _STEPS:
         sides = np.array([centre - along(-h), along(h) - centre]) / h
-        slope, spread, slack = sides.mean(0), abs(sides[1] - sides[0]), noise / h
+        slope, spread, slack = (
+            sides.mean(0),
+            abs(sides[1] - sides[0]),
+            (noise + ROUNDING * size) / h,
+        )
         gap = np.nan_to_num(abs(slope - claimed), nan=np.inf)
-        tolerance = np.nan_to_num(1e-6 * size, nan=0, posinf=0) + slack
+        tolerance = 1e-6 * size + slack
         steady = abs(slope - before) <= 1e-3 * np.minimum(gap, abs(slope)) + slack
+        # Where f is this touchy, as sin(1/x⁶) is near 0, two steps may agree by chance.
+        steady &= noise <= 1e-8 * (abs(centre) + h * abs(sides).max(0))
         bent = (spread > 10 * slack) & (abs(spread - spread_before) < 0.01 * spread)
         between = gap <= spread / 2 + tolerance
 
@@ -86,19 +95,17 @@ def second_opinion(problem: Problem, slopes: Slopes, direction: Array) -> Opinio
     """Hold the engine's slopes in one direction against finite differences."""
     run, moves = slopes.run, direction != 0
     parts = slopes.jacobian[:, moves] * direction[moves]
-    size = abs(parts).sum(1)
-    # Besides f's own rounding, there is that of the step, and that of the engine's slopes.
-    noise = slopes.value_noise + ROUNDING * size + _STEPS[0] * slopes.noise @ abs(direction)
+    size = abs(parts).sum(1) + 1e6 * slopes.noise @ abs(direction)  # the slopes are rounded too
     line = along(problem, run.point, direction, len(run.outputs))
-    return compare(line, run.values, noise, parts.sum(1), size)
+    return compare(line, run.values, slopes.value_noise, parts.sum(1), size)
 
 
-def near_kink(problem: Problem, slopes: Slopes, columns: list[int]) -> bool:
+def near_kink(problem: Problem, slopes: Slopes, columns: Array) -> bool:
     """Move all these numbers a little at once, to see whether any needs a closer look."""
     point = slopes.run.point
     step = np.zeros_like(point.x)
     step[columns] = np.random.default_rng(0).uniform(1e-11, 1e-10, len(columns))
-    for sign in (-1, 1) if columns else ():
+    for sign in -1, 1:
         try:
             there = Slopes(problem.run(point.moved(sign * step * scale(point.x))))
         except (ArithmeticError, ValueError):
@@ -166,5 +173,4 @@ def _contradicts(node: Value, position: int, slope: float) -> bool:
         return np.array([ieee(node.op.forward, *moved)])
 
     out, claimed = np.array([node._out]), np.array([slope * size])
-    noise = ROUNDING * (abs(out) + np.nan_to_num(abs(claimed), posinf=0))
-    return bool(compare(forward, out, noise, claimed, abs(claimed)).differs[0])
+    return bool(compare(forward, out, ROUNDING * abs(out), claimed, abs(claimed)).differs[0])

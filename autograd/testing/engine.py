@@ -9,10 +9,11 @@ from autograd.floats import quiet, show
 from autograd.graph import order as graph_order
 from autograd.graph import require_value
 from autograd.testing.answers import title
+from autograd.testing.arguments import Array, Shape
 from autograd.testing.differences import Opinion, along, blame, compare, scale
-from autograd.testing.problem import Array, Problem, Run, Shape, subscript
+from autograd.testing.problem import Problem, Run, subscript
 from autograd.testing.report import DerivativeError, Mistake, Report, apart, counted, listing
-from autograd.testing.slopes import ROUNDING, local_slopes
+from autograd.testing.slopes import local_slopes
 from autograd.value import Value
 
 
@@ -44,7 +45,6 @@ def gradcheck(
     try:
         with quiet(), np.errstate(all="ignore"):
             problem = Problem(f, at, domain, shapes, parameters=named)
-            problem.settle()
             check = _GradCheck(problem)
             check.sample(seed)
             if order == 2 and not check.mistakes:  # wrong slopes would only fail a second time
@@ -54,8 +54,8 @@ def gradcheck(
         for parameter, data in saved.items():
             parameter.data = data
     if mistakes := list(check.mistakes.values()):
-        more = [f"… and {len(mistakes) - 5} more."] * (len(mistakes) > 5)
-        raise DerivativeError("\n".join([*map(str, mistakes[:5]), *more]), mistakes)
+        more = f"\n… and {len(mistakes) - 5} more." if len(mistakes) > 5 else ""
+        raise DerivativeError("\n".join(map(str, mistakes[:5])) + more, mistakes)
     if check.doubt:
         raise ValueError(f"the check was inconclusive: {check.doubt}")
     slopes = "first and second derivatives" if order == 2 else "slopes"
@@ -121,7 +121,7 @@ class _GradCheck:
                 break
         if seen.min() < needed:
             self.doubt = (
-                f"the slope for {problem.labels[seen.argmin()]} could be measured at only "
+                f"the slope for {problem.labels[seen.argmin()]} could be measured at "
                 f"{seen.min()} of {counted(self.used + self.skipped, 'point')}. Elsewhere "
                 f"{problem.name} is not finite, not smooth or lost in rounding. "
                 "Choose other points with domain= or at="
@@ -140,8 +140,7 @@ class _GradCheck:
         for column, size in enumerate(scale(run.point.x)):
             claimed = jacobian[:, column] * size
             line = along(problem, run.point, size * (np.arange(len(seen)) == column), len(values))
-            step_noise = ROUNDING * np.nan_to_num(abs(claimed), posinf=0)
-            opinion = compare(line, values, noise + step_noise, claimed, abs(claimed))
+            opinion = compare(line, values, noise, claimed, abs(claimed))
             flat = (opinion.slope == 0) & (claimed == 0)
             seen[column] = (opinion.agrees & (flat | (opinion.slack <= standard))).all()
             for row in np.flatnonzero(opinion.kink)[:1]:
@@ -166,8 +165,8 @@ class _GradCheck:
             cause = "a slope rule may read .data, and so have no derivative of its own"
         engine, measured = apart(claimed, opinion.slope[row] / size)
         text = (
-            f"{self.title(row, column)} does not match finite differences: {cause}. At "
-            f"{problem.where(run.point)}, the engine gives {engine} but they give {measured}."
+            f"{self.title(row, column)} does not match finite differences: {cause}.\n"
+            f"  The engine gives {engine} but they give {measured}, at {problem.where(run.point)}."
         )
         kind = "wrong-rule" if edges else "unknown"
         root, leaf = run.outputs[row], run.leaves[column]

@@ -1,37 +1,29 @@
 """From marks to `Mistake`s: gather the evidence, have it diagnosed, and put it into words."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from autograd.derivative import grad
 from autograd.graph import downstream, order
 from autograd.notation import expression, partial
 from autograd.testing.answers import Answers, Fault, Key, Question
+from autograd.testing.arguments import Array
 from autograd.testing.diagnose import Detective, Diagnosis
-from autograd.testing.problem import Array, Point
+from autograd.testing.marking import Marks, Sample
+from autograd.testing.problem import Point
 from autograd.testing.report import Edges, Mistake, apart, listing
 from autograd.testing.slopes import Slopes
 from autograd.value import Value
 
-Sample = tuple[Slopes, Array]  # the right slopes at a point, and the student's block
-
-
-class Marks:
-    """How one hand-derived derivative has fared. Arrays have an entry per slope in its block."""
-
-    def __init__(self, question: Question) -> None:
-        self.question = question
-        shape = len(question.rows), question.columns.stop - question.columns.start
-        self.seen = np.zeros(shape, dtype=int)  # at how many points it was clearly right
-        self.wrong = np.zeros(shape, dtype=bool)
-        self.nonzero = False
-        self.samples: list[Sample] = []
-        self.first: Sample | None = None  # the first that was wrong
-        self.fault: tuple[Slopes, Array | Fault] | None = None  # the first that was no slope
-        self.excused: tuple[Slopes, Array | Fault] | None = None
-
-    @property
-    def failed(self) -> bool:
-        return bool(self.first or self.fault)
+# A second derivative's edges are in the first's formula, which may be another exercise's answer.
+_WITHOUT_FORMULA = {
+    "sign": "gets a sign wrong",
+    "missing-path": "leaves out a path",
+    "missing-factor": "leaves out a factor",
+    "constant-factor": "gets a constant factor wrong",
+    "wrong-rule": "uses a wrong rule",
+}
 
 
 def explain(
@@ -59,11 +51,12 @@ def explain(
 def _fault(question: Question, slopes: Slopes, given: Array | Fault, reveal: bool) -> Mistake:
     where = question.problem.where(slopes.run.point)
     if isinstance(given, Fault):
-        text = f"{question.title} {given.text}"
-        text += f", at {where}." if given.error else "" if text.endswith("?") else "."
+        text = _sentence(question, given.text) + (
+            f"\n  That was at {where}." if given.error else ""
+        )
         return _mistake(question, given.kind, text, slopes, 0, (), reveal)
     entry = int(np.argmin(np.isfinite(given)))
-    text = f"{question.title} is not a finite number. {_numbers(question, slopes, given, entry)}"
+    text = f"{question.title} is not a finite number.{_numbers(question, slopes, given, entry)}"
     return _mistake(question, "unknown", text, slopes, entry, (), reveal)
 
 
@@ -72,23 +65,49 @@ def _wrong(answers: Answers, marks: Marks, failed: list[Question], reveal: bool)
     question = marks.question
     found, sample = None, marks.first
     for samples in _evidence(answers, marks):
-        if found := _diagnose(question, samples, failed):
+        if found := _diagnose(question, samples, failed, reveal):
             sample = sample if found.shown is None else samples[found.shown]
             break
     slopes, given = sample
     wrong = np.flatnonzero(marks.wrong)
     if not found and wrong.size < marks.wrong.size and _left_at_zero(marks):
         found = Diagnosis("missing-path", "has 0 where the slope is not 0")
-    found = found or Diagnosis("unknown", "is wrong, and no single usual mistake explains it")
+    found = found or Diagnosis("unknown", _unexplained(marks))
 
-    text = f"{question.title} {found.text}."
+    if len(question.key) == 2 and found.edges and not reveal:
+        found.text = _WITHOUT_FORMULA[found.kind] + " in differentiating the first derivative"
+
+    text = _sentence(question, found.text)
     if wrong.size < marks.wrong.size:
-        entries = listing((question.entry(k) for k in wrong[:100]), 8) if wrong.size <= 100 else ""
-        text += f" Wrong entries: {entries or f'{wrong.size:,} of {marks.wrong.size:,}'}."
+        text += f" Wrong entries: {listing(map(question.entry, wrong.tolist()), 8)}."
     gap = abs(given - question.block(slopes.jacobian)) * marks.wrong
     entry = int(np.argmax(np.nan_to_num(gap)))
-    text += " " + _numbers(question, slopes, given, entry)
+    text += _numbers(question, slopes, given, entry)
     return _mistake(question, found.kind, text, slopes, entry, found.edges, reveal)
+
+
+def _sentence(question: Question, text: str) -> str:
+    return f"{question.title} {text}" + ("" if text.endswith(("?", ".")) else ".")
+
+
+def _unexplained(marks: Marks) -> str:
+    """With no diagnosis, say what can still be seen from the numbers."""
+    right = near = total = 0
+    for slopes, given in marks.samples:
+        block = marks.question.block
+        if block(slopes.clear).all() and not slopes.saturated:
+            gap, size = abs(given - block(slopes.jacobian)).max(), block(slopes.bulk).max()
+            right, near, total = (
+                right + (gap <= 1e-9 * size),
+                near + (gap <= 1e-3 * size),
+                total + 1,
+            )
+    text = "is wrong, and no single usual mistake explains it"
+    if total >= 8 and near >= 0.9 * total and right < total / 5:
+        return f"{text}. It is very close: is a number rounded, or in float32?"
+    if total >= 8 and total / 5 <= right < total:
+        return f"{text}. It is right at {right} of {total} points: is a case missing?"
+    return text
 
 
 def _left_at_zero(marks: Marks) -> bool:
@@ -97,7 +116,7 @@ def _left_at_zero(marks: Marks) -> bool:
     )
 
 
-def _evidence(answers: Answers, marks: Marks) -> list[list[Sample]]:
+def _evidence(answers: Answers, marks: Marks) -> Iterator[list[Sample]]:
     """Choose the samples to diagnose from: those at which rounding plays no part.
 
     With x fixed at 2, a missing x looks just like a missing 2, so points nearby are added. If that
@@ -105,10 +124,7 @@ def _evidence(answers: Answers, marks: Marks) -> list[list[Sample]]:
     """
     question, problem = marks.question, answers.problem
     rng = np.random.default_rng(0)
-    fixed, own = np.zeros((2, len(problem.labels)), dtype=bool)
-    for name in problem.at[0].keys() & problem.spans.keys():
-        fixed[problem.spans[name]] = True
-    own[question.columns] = True
+    fixed, own = problem.mask(problem.at[0]), problem.mask(question.key)
 
     def near(point: Point, which: Array) -> list[Sample]:
         step = rng.uniform(-0.3, 0.3, len(which)) * np.where(point.x, abs(point.x), 1.0)
@@ -129,16 +145,14 @@ def _evidence(answers: Answers, marks: Marks) -> list[list[Sample]]:
 
     assert marks.first
     point = marks.first[0].run.point
-    moves = [fixed, fixed & own] if (fixed & ~own).any() else [fixed]
-    sets = (
-        clear(marks.samples + [x for _ in range(12 * which.any()) for x in near(point, which)])
-        for which in moves
-    )
-    return [samples for samples in sets if samples]
+    for which in [fixed, fixed & own] if (fixed & ~own).any() else [fixed]:
+        nearby = [x for _ in range(12) for x in near(point, which)] if which.any() else []
+        if samples := clear(marks.samples + nearby):
+            yield samples
 
 
 def _diagnose(
-    question: Question, samples: list[Sample], failed: list[Question]
+    question: Question, samples: list[Sample], failed: list[Question], reveal: bool
 ) -> Diagnosis | None:
     """Look for the right numbers in the wrong place, and else for a slip in the chain rule."""
 
@@ -153,14 +167,16 @@ def _diagnose(
     def swaps(others: list[Question]) -> Diagnosis | None:
         for other in others:
             if other.key != question.key and other.shape == question.shape and matches(other):
-                return Diagnosis("swapped", f"is swapped: what was given is {other.title}")
+                return Diagnosis("swapped", f"is mixed up: what was given is {other.title}")
         return None
 
     if question.shape[1:] and question.shape == question.shape[::-1] and matches(question, True):
         return Diagnosis("swapped", "is transposed: its rows should be its columns")
     problem = question.problem
+    if len(question.key) == 2:
+        failed = [*failed, Question(problem, question.key[:1])]  # differentiated only once
     # For (y − a)², ∂/∂y is −∂/∂a. Unless both are wrong, the simpler story is a lost sign.
-    found = swaps(failed) or Detective(question, samples).diagnose()
+    found = swaps(failed) or Detective(question, samples, reveal).diagnose()
     if found is None or found.kind == "wrong-rule":
         return swaps([Question(problem, (*question.key[:-1], x)) for x in problem.shapes]) or found
     return found
@@ -168,9 +184,9 @@ def _diagnose(
 
 def _numbers(question: Question, slopes: Slopes, given: Array, entry: int) -> str:
     yours, right = apart(given.flat[entry], question.block(slopes.jacobian).flat[entry])
-    subject = f"entry {question.entry(entry)}" if question.shape else "it"
+    subject = f"Entry {question.entry(entry)}" if question.shape else "It"
     where = question.problem.where(slopes.run.point)
-    return f"At {where}, {subject} is {yours} but should be {right}."
+    return f"\n  {subject} is {yours} but should be {right}, at {where}."
 
 
 def _mistake(
@@ -184,5 +200,5 @@ def _mistake(
     edges = tuple((n, i) for n, i in edges if n in on_paths and n.operands[i] in on_paths)
     if reveal:
         right = expression(grad(root, leaves[column]), width=400)
-        text += f" The right formula is {question.title}{question.entry(entry)} = {right}."
+        text += f"\n  The right formula is {question.title}{question.entry(entry)} = {right}."
     return Mistake(question.variable, kind, text, root, leaves[column], edges)

@@ -1,24 +1,20 @@
 """The function under test: its arguments, the points at which to try it, and its graph there."""
 
-import inspect
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from autograd.derivative import grad
 from autograd.floats import NUMBERS, number, show
 from autograd.op import Op
+from autograd.testing.arguments import Array, Shape, as_floats, names_of
 from autograd.testing.report import listing
 from autograd.testing.sampling import draw
 from autograd.value import Value
-
-Array = NDArray[Any]
-Shape = tuple[int, ...]
 
 MOST_NUMBERS, MOST_SLOPES = 10_000, 250_000
 MOST_TRIES = 600  # points to draw, in search of enough that are of use
@@ -79,18 +75,21 @@ class Problem:
             raise ValueError("each point in at= must give the same arguments")
         self.named = list(named)
         mentioned = [*self.at[0], *self.domain, *self.declared, *self.named]
-        self.arguments, self.positional = _arguments(f, mentioned)
+        self.arguments, self.positional = names_of(f, mentioned)
         for name in mentioned:
             if name not in self.arguments:
                 raise ValueError(
                     f"{self.name} has no argument {name!r}: it takes "
                     f"{listing(self.arguments, 20) or 'none'}"
                 )
-        for name in self.parameters.keys() & set(self.arguments):
-            raise ValueError(f"a parameter and an argument are both named {name!r}: rename one")
+            if name in self.named and name in self.at[0] and as_floats(self.at[0][name]) is None:
+                raise ValueError(f"cannot differentiate by {name}: at= gives it no real number")
+        if twins := self.parameters.keys() & set(self.arguments):
+            raise ValueError(f"{listing(twins)} names a parameter and an argument: rename one")
         self.out_shape: Shape | None = None
         self.twice: list[int] = []  # the numbers whose first derivatives are outputs too
-        self._lay_out([name for name in self.at[0] if _numbers(self.at[0][name]) is None])
+        self._lay_out([name for name in self.at[0] if as_floats(self.at[0][name]) is None])
+        self._find_indices()
 
     def _lay_out(self, plain: list[str]) -> None:
         """Give each variable its shape and span. `plain` arguments go to f just as they came."""
@@ -132,7 +131,7 @@ class Problem:
         """How many numbers f returns."""
         return math.prod(self.out_shape or ())
 
-    def settle(self) -> None:
+    def _find_indices(self) -> None:
         """Try f once. If it fails on `Value`s, a fixed integer may be an index, as in z[y]."""
         whole = [
             name
@@ -147,16 +146,16 @@ class Problem:
                 continue
             self._lay_out(plain + extra)
             try:
-                self.call(self.f, self._arguments(next(self.points(0)))[0], self.positional)
-            except (IndexError, KeyError, TypeError) as error:
+                self._call(self._arguments(next(self.points(0)))[0])
+            except (AttributeError, IndexError, KeyError, TypeError) as error:
                 errors.append(error)
                 continue
             except (ArithmeticError, ValueError):
                 pass  # this point may just be outside f's domain
             return
         errors[0].add_note(
-            f"{self.name} was called with a Value for each argument. "
-            "For a vector or a matrix, give its size in shapes="
+            f"{self.name} is called with a Value for each argument, or with an array of them "
+            "for one that has a size in shapes="
         )
         raise errors[0]
 
@@ -167,7 +166,7 @@ class Problem:
             x, fixed = draw(rng, k // len(self.at), self.low, self.high), self.at[k % len(self.at)]
             for name, given in {**fixed, **self.present}.items():
                 if name in self.spans:
-                    x[self.spans[name]] = np.ravel(np.asarray(_numbers(given)))
+                    x[self.spans[name]] = np.ravel(np.asarray(as_floats(given)))
             yield Point(x, fixed)
 
     def _arguments(self, point: Point) -> tuple[dict[str, Any], list[Value]]:
@@ -192,15 +191,14 @@ class Problem:
                 arguments[name] = given if given == arguments[name] else arguments[name]
         return arguments
 
-    @staticmethod
-    def call(f: Callable[..., Any], arguments: dict[str, Any], positional: int) -> Any:
+    def _call(self, arguments: dict[str, Any]) -> Any:
         items = list(arguments.items())
-        return f(*(x for _, x in items[:positional]), **dict(items[positional:]))
+        return self.f(*(x for _, x in items[: self.positional]), **dict(items[self.positional :]))
 
     def run(self, point: Point) -> Run:
-        """Build the graph of f at `point`, and of its first derivatives for a second-order check."""
+        """Build the graph of f at `point`, and for a second-order check that of its slopes."""
         arguments, leaves = self._arguments(point)
-        result = np.array(self.call(self.f, arguments, self.positional), dtype=object)
+        result = np.array(self._call(arguments), dtype=object)
         if not result.size or not all(isinstance(x, (Value, *NUMBERS)) for x in result.flat):
             raise TypeError(f"{self.name} must return a Value or several, but gave {result}")
         if self.out_shape not in (None, result.shape):
@@ -212,8 +210,8 @@ class Problem:
                 "Use smaller shapes"
             )
         outputs = [x if isinstance(x, Value) else Value(x) for x in result.flat]
-        for out in outputs[: result.size if self.twice else 0]:
-            outputs += grad(out, [leaves[k] for k in self.twice])
+        if self.twice:
+            outputs += [d for out in outputs for d in grad(out, [leaves[k] for k in self.twice])]
         return Run(point, leaves, outputs)
 
     def runs(self, seed: int) -> Iterator[Run | None]:
@@ -233,6 +231,13 @@ class Problem:
                 yield run if np.isfinite(run.values[: self.outputs]).all() else None
         if len(errors) == tries:
             raise errors[0]
+
+    def mask(self, names: Iterable[str]) -> Array:
+        """Mark the numbers of a point that belong to these variables."""
+        mask = np.zeros(len(self.labels), dtype=bool)
+        for name in self.spans.keys() & set(names):
+            mask[self.spans[name]] = True
+        return mask
 
     def where(self, point: Point) -> str:
         """Write a point, as "w = 0.5, x = [1, 2]"."""
@@ -254,32 +259,3 @@ def _written(x: Any) -> str:
         return show(x)
     most = 6 if np.size(x) <= 36 else 3
     return f"[{', '.join([*map(_written, x[:most]), *['…'] * (len(x) > most)])}]"
-
-
-def _numbers(given: Any) -> Array | None:
-    """Return a fixed argument as floats, or None if it is something else, such as a function."""
-    items = np.array(given, dtype=object)
-    flat = [x._data if isinstance(x, Value) else x for x in items.flat]
-    if not all(isinstance(x, NUMBERS) for x in flat):
-        return None
-    return np.array(flat, dtype=float).reshape(items.shape)
-
-
-def _arguments(f: Any, mentioned: list[str]) -> tuple[list[str], int]:
-    """Name the arguments to give f, and count those that can go by position.
-
-    One with a default keeps it, unless the call to the checker mentions it.
-    """
-    try:
-        found = list(inspect.signature(getattr(f, "forward", f)).parameters.values())
-    except (TypeError, ValueError):  # written in C
-        found = [inspect.Parameter("x", inspect.Parameter.VAR_POSITIONAL)]
-    if [p.kind for p in found[:1]] == [inspect.Parameter.VAR_POSITIONAL]:
-        n = len(f.slopes) if isinstance(f, Op) else 1
-        names = list(dict.fromkeys(mentioned)) if n == 1 else []
-        names = names or (["x"] if n == 1 else [f"x{k}" for k in range(n)])
-        return names, len(names)
-    found = [p for p in found if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    used = [p for p in found if p.default is p.empty or p.name in mentioned]
-    positional = sum(p is q and p.kind != p.KEYWORD_ONLY for p, q in zip(used, found, strict=False))
-    return ["x" if p.name == "self" else p.name for p in used], positional

@@ -1,7 +1,7 @@
 """What a check gives back: a `Report`, or a `DerivativeError` with its `Mistake`s."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from html import escape
 
 from autograd.floats import show
@@ -44,7 +44,7 @@ class Mistake:
     _text: str
     _root: Value  # the function, at the point that the text gives
     _wrt: Value
-    _edges: Edges = field(default=())  # none if the fault is in the whole result
+    _edges: Edges = ()  # none if the fault is in the whole result
 
     def __repr__(self) -> str:
         return self._text

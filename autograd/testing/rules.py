@@ -85,7 +85,7 @@ def wrong_slopes(node: Value, position: int) -> Iterator[tuple[str, float]]:
     if alone or (op is ops.power and position == 0):
         # The right rule in the wrong place: at the op's own result, or at what is inside it.
         inner = node.operands[0]
-        places = {"y": node._out, **{f"v{k}": v for k, v in enumerate(inner._inputs[:2])}}
+        places = {"y": node._out, **{str(k): v for k, v in enumerate(inner._inputs[:2])}}
         for name, place in places.items():
             moved = (place, *inputs[1:])
             yield f"@{name}", op._local(position, ieee(op.forward, *moved), moved)

@@ -1,9 +1,8 @@
 """Where to test: seeded points of ordinary size, and small, large and negative ones."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+
+from autograd.testing.arguments import Array
 
 # The least and greatest size, and the chance of a minus sign. Ordinary points come first, as a
 # message quotes the first that fails. Some are all positive, or within (0, 1), or else a function
@@ -20,7 +19,7 @@ _STYLES = [
 ]
 
 
-def draw(rng: np.random.Generator, k: int, low: NDArray[Any], high: NDArray[Any]) -> NDArray[Any]:
+def draw(rng: np.random.Generator, k: int, low: Array, high: Array) -> Array:
     """Draw the `k`th point, with each number between its `low` and `high`."""
     least, greatest, minus = _STYLES[k % len(_STYLES)]
     a, b, share = rng.random((3, len(low)))

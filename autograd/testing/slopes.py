@@ -16,7 +16,8 @@ from autograd import ops
 from autograd.graph import order
 from autograd.micrograd import HomeMade
 from autograd.op import Op, Variadic
-from autograd.testing.problem import Array, Run
+from autograd.testing.arguments import Array
+from autograd.testing.problem import Run
 from autograd.value import Value
 
 ROUNDING = 2.0**-47  # what one op may lose: 64 times float64's rounding, as formulas differ
@@ -64,7 +65,9 @@ class Slopes:
     @cached_property
     def saturated(self) -> bool:
         """Whether a unit is so far out that right formulas overflow, or round to 0 or 1."""
-        for node in self.local:
+        for node, edges in self.local.items():
+            if any(error == _UNKNOWN for *_, error in edges):  # as in sqrt(relu(−1)): 0/0
+                return True
             if node.op in _SQUASHING:
                 shift = node._out if node.op is ops.logsumexp else 0.0
                 if any(abs(x - shift) > _SATURATED for x in node._inputs):
@@ -78,7 +81,11 @@ class Slopes:
     @cached_property
     def extreme(self) -> bool:
         """Whether a number is so large or small that its cube is beyond float64."""
-        return any(node._out and not 1e-100 < abs(node._out) < 1e100 for node in self.nodes)
+        return any(
+            not 1e-100 < abs(node._out) < 1e100
+            for node in self.nodes
+            if node._out or (node.op is ops.power and node._inputs[0])  # 2⁻²⁰⁰⁰ is not truly 0
+        )
 
     @cached_property
     def clear(self) -> Array:

@@ -1,0 +1,330 @@
+"""Measure the derivative checker on random expressions with one planted mistake each.
+
+    python benchmarks/checker.py [--first SEED] [--count N] [--verbose]
+
+Each seed gives one expression in x, y and z, and one kind of mistake. SymPy supplies the right
+derivative and the slopes from which the wrong one is built, so neither comes from our engine.
+docs/checking.md says how the results are counted.
+"""
+
+import argparse
+import contextlib
+import math
+import operator
+import random
+import statistics
+import time
+from collections import Counter
+from dataclasses import dataclass
+
+import mpmath
+import numpy as np
+import sympy as sp
+
+import autograd as ag
+from autograd.floats import quiet
+from autograd.testing import DerivativeError, check_derivative
+
+KINDS = ["swapped", "sign", "missing-path", "missing-factor", "constant-factor", "wrong-rule"]
+FACTORS = [sp.Rational(text) for text in ("2", "1/2", "3", "1/3", "4", "1/10", "3/2", "-2")]
+SYMBOLS = dict(zip("xyz", sp.symbols("x y z"), strict=True))
+u, v = sp.symbols("u v")  # an op's operands
+
+
+class Step(sp.Function):
+    """1 for a positive number, else 0. SymPy's own would bring complex numbers into a slope."""
+
+    def fdiff(self, argindex=1):
+        return sp.S.Zero
+
+
+logistic = 1 / (1 + sp.exp(-u))
+# For each op: our function, SymPy's, and for each operand the wrong slopes to plant.
+OPS = {
+    "add": (operator.add, u + v, [[], []]),
+    "sub": (operator.sub, u - v, [[], []]),
+    "mul": (operator.mul, u * v, [[u, u * v], [v, u * v]]),
+    "div": (operator.truediv, u / v, [[v, 1 / v**2], [-u / v, -1 / v**2, 1 / v, -u / v**3]]),
+    "neg": (operator.neg, -u, [[]]),
+    "square": (lambda a: a**2, u**2, [[2 * u**2, u**3 / 3, 2 * u**3]]),
+    "cube": (lambda a: a**3, u**3, [[3 * u**3, 3 * u, u**4 / 4]]),
+    "two_to": (lambda a: 2**a, 2**u, [[u * 2 ** (u - 1)]]),
+    "exp": (ag.exp, sp.exp(u), [[u, u * sp.exp(u - 1), u * sp.exp(u)]]),
+    "log": (ag.log, sp.log(u), [[sp.log(u), 1 / sp.log(u), -1 / u**2, u]]),
+    "sqrt": (ag.sqrt, sp.sqrt(u), [[sp.sqrt(u) / 2, 1 / (2 * u), sp.sqrt(u)]]),
+    "sin": (ag.sin, sp.sin(u), [[sp.sin(u), -sp.sin(u)]]),
+    "cos": (ag.cos, sp.cos(u), [[sp.cos(u), -sp.cos(u)]]),
+    "tanh": (ag.tanh, sp.tanh(u), [[1 - u**2, 1 - sp.tanh(u), 1 + sp.tanh(u) ** 2]]),
+    "sigmoid": (ag.sigmoid, logistic, [[u * (1 - u), 1 - logistic, logistic * (1 + logistic)]]),
+    "softplus": (ag.softplus, sp.log(1 + sp.exp(u)), [[1 / (1 + sp.exp(u)), sp.exp(u)]]),
+    "relu": (ag.relu, u * Step(u), [[u * Step(u), Step(-u)]]),
+    "abs": (abs, u * (2 * Step(u) - 1), [[Step(u), u]]),
+}
+BINARY = [name for name, op in OPS.items() if len(op[2]) == 2]
+UNARY = [name for name in OPS if name not in BINARY]
+
+
+def grow(rng, size):
+    """Make a tree of `size` ops. A tree is (op, *operands), a variable's name, or a number."""
+    if size == 0:
+        return rng.choice("xxxyyz")
+    if rng.random() < 0.5:
+        return rng.choice(UNARY), grow(rng, size - 1)
+    left = rng.randrange(size)
+    operands = [grow(rng, left), grow(rng, size - 1 - left)]
+    if left == 0 and rng.random() < 0.4:
+        operands[0] = rng.choice([1, 2, 3, 5, 0.5])
+    rng.shuffle(operands)
+    return rng.choice(BINARY), *operands
+
+
+def evaluate(tree, point):
+    if isinstance(tree, tuple):
+        return OPS[tree[0]][0](*(evaluate(part, point) for part in tree[1:]))
+    return point[tree] if isinstance(tree, str) else tree
+
+
+def symbolic(tree):
+    if isinstance(tree, tuple):
+        return filled(OPS[tree[0]][1], tree)
+    return SYMBOLS[tree] if isinstance(tree, str) else sp.Rational(tree)
+
+
+def filled(rule, tree):
+    """Put a tree's operands in the place of u and v."""
+    return sp.S(rule).xreplace(dict(zip((u, v), map(symbolic, tree[1:]), strict=False)))
+
+
+def slope(tree, i):
+    return sp.diff(OPS[tree[0]][1], (u, v)[i])
+
+
+def edges(tree, route=()):
+    """Yield (route from the root, tree, operand's position) for each edge on a path to x."""
+    for i, part in enumerate(tree[1:] if isinstance(tree, tuple) else ()):
+        below = list(edges(part, (*route, i)))
+        if below or part == "x":
+            yield (*route, i), tree, i
+            yield from below
+
+
+def chain(tree, changed, route=()):
+    """Differentiate by x with the chain rule, but take the slopes in `changed` from there."""
+    if not isinstance(tree, tuple):
+        return sp.S(int(tree == "x"))
+    total = sp.S.Zero
+    for i, part in enumerate(tree[1:]):
+        if (inner := chain(part, changed, (*route, i))) != 0:
+            total += filled(changed.get((*route, i), slope(tree, i)), tree) * inner
+    return total
+
+
+def mistakes(tree, kind):
+    """List each way to make a mistake of this kind, as (factor on the whole, changed slopes)."""
+    ways = [(k, {}) for k in {"sign": [-1], "constant-factor": FACTORS}.get(kind, [])]
+    for route, node, i in edges(tree):
+        operand = (u, v)[i]
+        wrong = {
+            "sign": [-slope(node, i)],
+            "missing-path": [0],
+            "missing-factor": [1],
+            "constant-factor": [k * slope(node, i) for k in FACTORS],
+            "wrong-rule": OPS[node[0]][2][i],
+            # None of the kinds describes these, so the checker should say "unknown".
+            "unknown": [slope(node, i) * (operand + 2), slope(node, i) + sp.cos(3 * operand)],
+        }
+        ways += [(1, {route: rule}) for rule in wrong[kind]]
+    return ways
+
+
+def function(formula, module):
+    return sp.lambdify(list(SYMBOLS.values()), formula, [{"Step": lambda a: int(a > 0)}, module])
+
+
+def defined_points(tree, rng):
+    """Of 60 points in (−3, 3)³, keep those at which every part of the tree is finite."""
+
+    def finite(part, point):
+        below = part[1:] if isinstance(part, tuple) else ()
+        return all(finite(x, point) for x in below) and math.isfinite(evaluate(part, point))
+
+    kept = []
+    for _ in range(60):
+        point = {name: np.float64(rng.uniform(-3, 3)) for name in SYMBOLS}
+        with np.errstate(all="ignore"), quiet():
+            try:
+                if finite(tree, point):
+                    kept.append([mpmath.mpf(float(x)) for x in point.values()])
+            except (ArithmeticError, TypeError):  # Python's floats raise, or turn complex
+                continue
+    return kept
+
+
+def same(a, b, points):
+    """Tell whether two formulas are one function: equal to 30 digits wherever both are defined."""
+    if sp.Tuple(a, b).has(sp.zoo, sp.nan):
+        return False
+    both = function([a, b], "mpmath")
+    with mpmath.workdps(60):
+        for point in points:
+            try:
+                p, q = both(*point)
+            except (ArithmeticError, TypeError):
+                continue
+            if abs(p - q) > 1e-30 * (abs(p) + abs(q)) + 1e-50:
+                return False
+    return True
+
+
+@dataclass
+class Case:
+    tree: tuple
+    kind: str
+    right: dict  # formulas, by variable
+    wrong: dict
+    points: list
+
+
+def make_case(seed, kind):
+    """Draw until the expression is defined at 15 of 60 points and the mistake changes something."""
+    rng = random.Random(seed)
+    while True:
+        tree = grow(rng, rng.randint(2, 8))
+        points = defined_points(tree, rng)
+        if len(points) < 15 or not any(edges(tree)):
+            continue
+        right = {name: sp.diff(symbolic(tree), SYMBOLS[name]) for name in "xy"}
+        if kind == "swapped":
+            wrong = {"x": right["y"], "y": right["x"]}
+        elif ways := mistakes(tree, kind):
+            factor, changed = rng.choice(ways)
+            wrong = {"x": factor * chain(tree, changed)}
+        else:
+            continue
+        if wrong["x"].has(sp.zoo, sp.nan) or same(wrong["x"], right["x"], points):
+            continue
+        if kind != "swapped" or not any(same(d, sp.S.Zero, points) for d in right.values()):
+            return Case(tree, kind, right, wrong, points)
+
+
+def verdict(tree, formulas, seed):
+    """Return "pass", "inconclusive" or the kind of the first mistake, and the message."""
+    module = ("math", "numpy")[seed % 2]  # one raises where the other gives inf or nan
+    derivatives = {name: function(formula, module) for name, formula in formulas.items()}
+
+    def f(x, y, z):
+        return evaluate(tree, {"x": x, "y": y, "z": z})
+
+    try:
+        return "pass", str(check_derivative(f, derivatives, seed=seed))
+    except DerivativeError as error:
+        return error.mistakes[0].kind, str(error)
+    except ValueError as error:
+        return "inconclusive" if "inconclusive" in str(error) else "blamed f", str(error)
+
+
+def also_describes(kind, case):
+    """Tell whether a mistake of another kind gives the very same wrong derivative."""
+    if kind == "swapped":
+        formulas = (sp.diff(symbolic(case.tree), SYMBOLS[name]) for name in "yz")
+    else:
+        formulas = (k * chain(case.tree, changed) for k, changed in mistakes(case.tree, kind))
+    return any(same(formula, case.wrong["x"], case.points) for formula in formulas)
+
+
+def measure(seeds, kinds=KINDS, verbose=False):
+    """Return counts of outcomes for each planted kind."""
+    counts = {kind: Counter() for kind in kinds}
+    for seed in seeds:
+        case = make_case(seed, kinds[seed // 2 % len(kinds)])
+        said, message = verdict(case.tree, case.wrong, seed)
+        unchanged, remark = verdict(case.tree, case.right, seed)
+        preferred = said in KINDS[: [*KINDS, "unknown"].index(case.kind)]
+        named = said == case.kind or (preferred and also_describes(said, case))
+        counts[case.kind].update(
+            {
+                "cases": 1,
+                "caught": said in (*KINDS, "unknown"),
+                "as planted": said == case.kind,
+                "named rightly": named,
+                "unknown": said == "unknown",
+                "false alarms": unchanged not in ("pass", "inconclusive"),
+                "inconclusive": unchanged == "inconclusive",
+            }
+        )
+        if verbose and not named:
+            print(f"{seed} {case.kind}, said {said}: {case.tree}\n  {case.wrong}\n  {message}")
+        if verbose and unchanged != "pass":
+            print(f"{seed} unchanged, said {unchanged}: {case.tree}\n  {case.right}\n  {remark}")
+    return counts
+
+
+def time_exercises():
+    """Yield the median time in ms of some usual exercises, answered rightly and wrongly."""
+
+    def logistic(z):
+        return 1 / (1 + np.exp(-z))
+
+    def neuron(w, b, x):
+        return (ag.sigmoid(w * x + b) - 1) ** 2
+
+    def neuron_dw(w, b, x):
+        a = logistic(w * x + b)
+        return 2 * (a - 1) * a * (1 - a) * x
+
+    def softmax(z):
+        return np.exp(z) / np.exp(z).sum()
+
+    def softmax_dz(z):
+        return np.diag(softmax(z)) - np.outer(softmax(z), softmax(z))
+
+    def net(W1, w2, x, y):
+        return (w2 @ ag.sigmoid(W1 @ x) - y) ** 2 / 2
+
+    def net_dW1(W1, w2, x, y):
+        h = logistic(W1 @ x)
+        return np.outer((w2 @ h - y) * w2 * h * (1 - h), x)
+
+    exercises = {
+        "a neuron, by w": (neuron, "w", neuron_dw, {}),
+        "softmax's 3×3 Jacobian": (softmax, "z", softmax_dz, {"z": 3}),
+        "a 3-4-1 net, by W1": (net, "W1", net_dW1, {"W1": (4, 3), "w2": 4, "x": 3}),
+    }
+    for title, (f, name, right, shapes) in exercises.items():
+        medians = []
+        # An answer that no usual mistake explains is the slowest: every diagnosis is tried.
+        for answer in right, lambda *xs, d=right: -d(*xs), lambda *xs, d=right: d(*xs) + 1:
+            times = []
+            for _ in range(21):
+                start = time.perf_counter()
+                with contextlib.suppress(DerivativeError):
+                    check_derivative(f, {name: answer}, shapes=shapes)
+                times.append(1000 * (time.perf_counter() - start))
+            medians.append(statistics.median(times))
+        yield title, medians
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--first", type=int, default=100_000, help="the first seed")
+    parser.add_argument("--count", type=int, default=1000, help="how many expressions")
+    parser.add_argument("--verbose", action="store_true", help="print each miss")
+    options = parser.parse_args()
+    seeds = range(options.first, options.first + options.count)
+
+    rows = measure(seeds, verbose=options.verbose)
+    rows["all"] = sum(rows.values(), Counter())
+    others = measure(seeds[: len(seeds) // 5], ["unknown"], options.verbose)
+    rows["no usual kind"] = others["unknown"]
+    columns = list(others["unknown"])
+    print(f"{'planted':16}", *(f"{column:>13}" for column in columns))
+    for kind, counts in rows.items():
+        print(f"{kind:16}", *(f"{counts[column]:13d}" for column in columns))
+
+    print(f"\n{'median ms':24}", *(f"{x:>10}" for x in ("right", "wrong sign", "unknown")))
+    for title, medians in time_exercises():
+        print(f"{title:24}", *(f"{ms:10.1f}" for ms in medians))
+
+
+if __name__ == "__main__":
+    main()
