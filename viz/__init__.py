@@ -1,0 +1,15 @@
+"""See every derivative: drawings of a graph, the backprop stepper, and plots of training."""
+
+from viz.drawing import Drawing, draw
+from viz.gallery import derivatives
+from viz.plots import boundary, feature_maps, gradient_flow, history
+
+__all__ = [
+    "Drawing",
+    "boundary",
+    "derivatives",
+    "draw",
+    "feature_maps",
+    "gradient_flow",
+    "history",
+]

@@ -1,0 +1,94 @@
+"""`derivatives`: a drawing for each of several derivatives."""
+
+import os
+import re
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from typing import Any, Unpack
+
+from autograd import Value, grad
+from autograd.graph import require_value
+from viz.dot import visible
+from viz.drawing import FORMATS, Drawing, lay_out
+from viz.naming import given_names, known
+from viz.request import Options, flatten, read_request
+from viz.scene import Scene
+from viz.survey import bounded_order
+
+MAX_DRAWINGS = 200
+_SHOWN_BYTES = 500_000  # of a notebook's file, for one output
+
+
+def derivatives(
+    root: Value, variables: Any, *, view: str = "paths", **options: Unpack[Options]
+) -> "Gallery":
+    """Draw ∂root/∂v for each of a list of values, or for each parameter of a model.
+
+    `view="paths"` draws as `draw(root, wrt=v)` does, and `view="graph"` as `draw(grad(root, v))`.
+    The other options are `draw`'s. The result is a sequence of `Drawing`s with `.save(folder)`.
+    """
+    require_value(root, "the root")
+    if view not in ("paths", "graph"):
+        raise ValueError(f"view must be 'paths' or 'graph', but got {view!r}")
+    reached = set(bounded_order([root]))
+    if hasattr(variables, "parameters"):  # not all need be in use: an embedding's rows, say
+        variables = [p for p in variables.parameters() if p in reached]
+    chosen = list(flatten(variables, "each variable"))
+    if not 0 < len(chosen) <= MAX_DRAWINGS:
+        raise ValueError(
+            f"derivatives draws 1 to {MAX_DRAWINGS} variables that the root depends on, but got "
+            f"{len(chosen):,}. Give a list of a few, such as model.parameters()[:10]"
+        )
+    requests = (
+        read_request([root], wrt=v, **options)
+        if view == "paths"
+        else read_request([grad(root, v)], **options)
+        for v in chosen
+    )
+    names = given_names(options.get("names"))
+    return Gallery([Drawing(Scene(r)) for r in requests], [known(v, names) for v in chosen])
+
+
+class Gallery(Sequence[Drawing]):
+    """The drawings that `derivatives` made. They show themselves together in a notebook."""
+
+    def __init__(self, drawings: list[Drawing], names: list[str]) -> None:
+        self._drawings, self._names = drawings, names
+
+    def __len__(self) -> int:
+        return len(self._drawings)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return Gallery(self._drawings[index], self._names[index])
+        return self._drawings[index]
+
+    def save(self, folder: str | os.PathLike[str], *, format: str = "svg") -> list[Path]:
+        """Write a file for each drawing, such as `1-w.svg`, and return their paths."""
+        if format not in FORMATS:
+            raise ValueError(f"format must be one of {', '.join(FORMATS)}, but got {format!r}")
+        lay_out(self._drawings if format == "svg" else [])
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        paths = []
+        for k, (drawing, name) in enumerate(zip(self._drawings, self._names, strict=True), 1):
+            words = [str(k).zfill(len(str(len(self)))), *re.findall(r"\w+", name[:40])]
+            paths.append(Path(folder, f"{'-'.join(words)}.{format}"))
+            drawing.save(paths[-1])
+        return paths
+
+    def _repr_html_(self) -> str:
+        parts: list[str] = []
+        for k, drawing in enumerate(self._drawings):
+            if sum(map(len, parts)) > _SHOWN_BYTES:
+                rest = ", ".join(self._names[k : k + 3])
+                note = f"{len(self) - k} more ({rest}…): show them with [{k}:], or save(folder)."
+                parts.append(f"<p>{escape(visible(note))}</p>")
+                break
+            if k % 10 == 0:
+                lay_out(self._drawings[k : k + 10])
+            parts.append(f'<div style="margin-bottom:1em">{drawing._repr_html_()}</div>')
+        return "".join(parts)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(map(repr, self._drawings))
