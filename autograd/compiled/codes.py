@@ -7,10 +7,11 @@ LOG, LOG1P, SIN, COS, POW = range(15, 20)  # these call the C library, one lane 
 
 SPLAT = 20  # copy a scalar (a parameter or a constant) into every lane
 PICK = 21  # choose from a list of slots
-DOT = 22  # Σ slot · slot
-WEIGHTED = 23  # Σ scalar · slot, for several lists of scalars over one list of slots
-CLEAR = 24  # zero the lanes that hold no sample
-REDUCE = 25  # Σ slot · slot, also summed over the lanes, into the parameters' gradients
+ARGMAX = 22  # the place of the largest in a list of slots
+DOT = 23  # Σ slot · slot
+WEIGHTED = 24  # Σ scalar · slot, for several lists of scalars over one list of slots
+CLEAR = 25  # zero the lanes that hold no sample
+REDUCE = 26  # Σ slot · slot, also summed over the lanes, into the parameters' gradients
 
 CHUNK = 8  # lanes in one vector: a cache line of float64
 WEIGHTED_ROWS = 4  # lists of scalars that WEIGHTED runs together

@@ -7,6 +7,7 @@ import math
 from typing import Any
 
 from autograd.compiled import codes as c
+from autograd.compiled import products
 from autograd.compiled.codes import CHUNK
 from autograd.compiled.jit import cached, helper
 from autograd.compiled.simd import (
@@ -16,16 +17,12 @@ from autograd.compiled.simd import (
     fma,
     if_equal,
     if_greater,
-    lane,
     load,
-    load4,
     pointer,
     power_of_two,
     splat,
-    splat4,
     sqrt,
     store,
-    totals,
 )
 
 _LOG2_HIGH = float.fromhex("0x1.62e42feep-1")  # ln 2 in two parts: n times the first is exact
@@ -60,6 +57,11 @@ def _tanh(x: Any) -> Any:
 
 
 @helper
+def _maximum(x: Any, y: Any) -> Any:
+    return if_equal(x, x, if_greater(x, y, x, y), x)  # a nan on either side wins
+
+
+@helper
 def _elementwise(memory: Any, code: int, out: int, a: int, b: int, third: int, width: int) -> None:
     for i in range(0, width, CHUNK):
         x, y = load(memory, a + i), load(memory, b + i)
@@ -72,7 +74,7 @@ def _elementwise(memory: Any, code: int, out: int, a: int, b: int, third: int, w
         elif code == c.DIV:
             result = x / y
         elif code == c.MAX:
-            result = if_equal(x, x, if_greater(x, y, x, y), x)  # a nan on either side wins
+            result = _maximum(x, y)
         elif code == c.MIN:
             result = if_equal(x, x, if_greater(y, x, x, y), x)
         elif code == c.WHERE:
@@ -126,70 +128,15 @@ def _pick(
 
 
 @helper
-def _dot(memory: Any, pool: Any, out: int, a: int, length: int, b: int, width: int) -> None:
+def _argmax(memory: Any, pool: Any, out: int, choices: int, count: int, width: int) -> None:
+    """The first of the largest wins, and a nan counts as the largest."""
     for i in range(0, width, CHUNK):
-        s = splat(0.0)
-        for k in range(length):
-            s = fma(load(memory, pool[a + k] + i), load(memory, pool[b + k] + i), s)
-        store(memory, out + i, s)
-
-
-@helper
-def _weighted(
-    memory: Any, pool: Any, scalars: Any, tile: int, inputs: int, length: int, width: int
-) -> None:
-    """Four weighted sums over the same inputs, so that each input is loaded once."""
-    w0, w1, w2, w3 = pool[tile], pool[tile + 1], pool[tile + 2], pool[tile + 3]
-    for i in range(0, width, CHUNK):
-        s0, s1 = splat(scalars[pool[tile + 4]]), splat(scalars[pool[tile + 5]])
-        s2, s3 = splat(scalars[pool[tile + 6]]), splat(scalars[pool[tile + 7]])
-        for k in range(length):
-            x = load(memory, pool[inputs + k] + i)
-            s0, s1 = fma(scalars[pool[w0 + k]], x, s0), fma(scalars[pool[w1 + k]], x, s1)
-            s2, s3 = fma(scalars[pool[w2 + k]], x, s2), fma(scalars[pool[w3 + k]], x, s3)
-        store(memory, pool[tile + 8] + i, s0)
-        store(memory, pool[tile + 9] + i, s1)
-        store(memory, pool[tile + 10] + i, s2)
-        store(memory, pool[tile + 11] + i, s3)
-
-
-@helper
-def _add_to(grads: Any, pool: Any, targets: int, sums: Any) -> None:
-    if pool[targets + 1] == c.CONSECUTIVE:
-        store(grads, pool[targets], load4(grads, pool[targets]) + sums)
-    else:
-        for j in range(4):
-            if pool[targets + j] != c.NOWHERE:
-                grads[pool[targets + j]] += lane(sums, j)
-
-
-@helper
-def _reduce(
-    memory: Any, pool: Any, grads: Any, record: int, rows: int, length: int, columns: int, n: int
-) -> None:
-    """Parameters' gradients: upstream (rows) × local (columns), summed over uses and samples."""
-    for row in range(0, rows, c.REDUCE_ROWS):
-        for column in range(0, columns, c.REDUCE_COLUMNS):
-            u, x = record + row, record + rows + column
-            a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = splat4(0.0)
-            for k in range(length):
-                u0, u1, u2 = pool[pool[u] + k], pool[pool[u + 1] + k], pool[pool[u + 2] + k]
-                x0, x1 = pool[pool[x] + k], pool[pool[x + 1] + k]
-                x2, x3 = pool[pool[x + 2] + k], pool[pool[x + 3] + k]
-                for i in range(0, n, 4):
-                    p, q, r = load4(memory, u0 + i), load4(memory, u1 + i), load4(memory, u2 + i)
-                    v = load4(memory, x0 + i)
-                    a0, b0, c0 = fma(p, v, a0), fma(q, v, b0), fma(r, v, c0)
-                    v = load4(memory, x1 + i)
-                    a1, b1, c1 = fma(p, v, a1), fma(q, v, b1), fma(r, v, c1)
-                    v = load4(memory, x2 + i)
-                    a2, b2, c2 = fma(p, v, a2), fma(q, v, b2), fma(r, v, c2)
-                    v = load4(memory, x3 + i)
-                    a3, b3, c3 = fma(p, v, a3), fma(q, v, b3), fma(r, v, c3)
-            targets = record + rows + columns + row * columns + column
-            _add_to(grads, pool, targets, totals(a0, a1, a2, a3))
-            _add_to(grads, pool, targets + columns, totals(b0, b1, b2, b3))
-            _add_to(grads, pool, targets + 2 * columns, totals(c0, c1, c2, c3))
+        top, index = splat(-math.inf), splat(0.0)
+        for k in range(count - 1, -1, -1):
+            x = load(memory, pool[choices + k] + i)
+            beaten = if_equal(top, top, if_greater(top, x, index, float(k)), index)
+            index, top = if_equal(x, x, beaten, float(k)), _maximum(x, top)
+        store(memory, out + i, index)
 
 
 @helper
@@ -243,17 +190,18 @@ def run(
                 fault = _pick(memory, pool, out, a, b, d, width)
                 if fault >= 0:
                     return math.nan, rows[at + fault]
+            elif op == c.ARGMAX:
+                _argmax(memory, pool, out, a, b, width)
             elif op == c.DOT:
-                _dot(memory, pool, out, a, b, d, width)
+                products.dot(memory, pool, out, a, b, d, width)
             elif op == c.WEIGHTED:
-                for tile in range(d):
-                    _weighted(memory, pool, scalars, out + 12 * tile, a, b, width)
+                products.weighted(memory, pool, scalars, out, a, b, d, width)
             elif op == c.CLEAR:
-                for j in range(n, -(-n // 4) * 4):
+                for j in range(n, width):
                     for k in range(b):
                         memory[pool[a + k] + j] = 0.0
             else:
-                _reduce(memory, pool, grads, out, a, b, d, n)
+                products.reduce(memory, pool, grads, out, a, b, d, n)
         kept = len(outputs) if len(results) else 0
         for j in range(n):
             total += memory[outputs[0] + j]

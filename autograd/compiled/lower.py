@@ -183,10 +183,7 @@ class Lowered:
             case "largest", _:
                 return self._largest(operands)
             case "argmax", _:
-                top, index = self._largest(operands), zero
-                for k, x in reversed(list(enumerate(operands))):  # so that the first one wins
-                    index = emit(c.WHERE, emit(c.EQUAL, x, top), constant(float(k)), index)
-                return index
+                return self._add(c.ARGMAX, (), (self._list(operands),))
             case "logsumexp", _:
                 top = self._largest(operands)
                 top = emit(

@@ -9,8 +9,10 @@ import numpy as np
 from autograd.compiled.program import Program
 from autograd.compiled.rows import Floats, Ints
 
-_WORK_FOR_A_THREAD = 2_000_000  # multiply-adds that pay for waking a thread
-_WORK_FOR_A_CALL = 500_000_000  # Ctrl-C is seen between calls
+# In multiply-adds of whole registers: what pays for waking a thread, and for adding its share of
+# one parameter's gradient.
+_WORK_FOR_A_THREAD, _WORK_FOR_A_PARAMETER = 500_000, 5
+_WORK_FOR_A_CALL = 500_000_000  # single multiply-adds; Ctrl-C is seen between calls
 _NO_RESULTS = np.empty((0, 0))
 
 
@@ -26,8 +28,11 @@ class Machine:
 
     def __init__(self, programs: Sequence[Program]) -> None:
         from autograd.compiled.kernel import run  # Numba is slow to import
+        from autograd.compiled.simd import REGISTER
 
         self._run = run
+        parameters = len(programs[0].weights)
+        self._share_of_work = REGISTER * (_WORK_FOR_A_THREAD + _WORK_FOR_A_PARAMETER * parameters)
         self._size = max(program.tape.size for program in programs)
         self._memory = _aligned(self._size)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -45,7 +50,7 @@ class Machine:
     ) -> float:
         """Return the first output summed over `table[rows]`, and add its gradient to `grads`."""
         work = program.tape.work
-        if work * len(rows) < 2 * _WORK_FOR_A_THREAD:
+        if work * len(rows) < 2 * self._share_of_work:
             return self._call(program, table, rows, results, self._memory, grads)
         most = max(_WORK_FOR_A_CALL // (work * program.tape.lanes), 1) * program.tape.lanes
         most *= self._cores
@@ -56,7 +61,7 @@ class Machine:
         self, program: Program, table: Floats, rows: Ints, grads: Floats, results: Floats
     ) -> float:
         """Split the rows between threads, each with its own memory and gradients."""
-        threads = min(self._cores, program.tape.work * len(rows) // _WORK_FOR_A_THREAD)
+        threads = min(self._cores, program.tape.work * len(rows) // self._share_of_work)
         each = -(-len(rows) // (16 * max(threads, 1))) * 16
         starts = range(each, len(rows), each)
         while len(self._spare) < len(starts):

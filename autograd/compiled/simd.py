@@ -12,9 +12,13 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from autograd.compiled.codes import CHUNK
+
+# The floats in one register. It sets the size of tiles, and so the speed alone.
+REGISTER = 8 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 4
 
 _FLOAT, _INT, _LANE = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
 
@@ -31,9 +35,6 @@ class Vector(types.Type):  # type: ignore[misc]
 class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vector: Vector) -> None:
         super().__init__(manager, vector, ir.VectorType(_FLOAT, vector.width))
-
-
-_WIDE, _NARROW = Vector(CHUNK), Vector(4)
 
 
 def _spread(builder: Any, x: Any, width: int) -> Any:
@@ -121,24 +122,37 @@ def _power_of_two(builder: Any, shifted: Any) -> Any:
 
 
 def _totals(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Return the sum of each of four narrow vectors, as the lanes of one."""
+    """Return the sum of each of four vectors, as the four lanes of one."""
+    width = a.type.count
 
     def fold(x: Any, y: Any, first: list[int], second: list[int]) -> Any:
         return builder.fadd(_shuffle(builder, x, y, first), _shuffle(builder, x, y, second))
 
-    pairs = [0, 4, 2, 6], [1, 5, 3, 7]
-    return fold(fold(a, b, *pairs), fold(c, d, *pairs), [0, 1, 6, 7], [2, 3, 4, 5])
+    def pairs(x: Any, y: Any) -> Any:  # x₀ + x₁, y₀ + y₁, x₂ + x₃, y₂ + y₃, …
+        even = [k + side for k in range(0, width, 2) for side in (0, width)]
+        return fold(x, y, even, [k + 1 for k in even])
+
+    low = [k + side for k in range(0, width, 4) for side in (0, 1, width, width + 1)]
+    sums = fold(pairs(a, b), pairs(c, d), low, [k + 2 for k in low])
+    return sums if width == 4 else fold(sums, sums, [0, 1, 2, 3], [4, 5, 6, 7])
+
+
+def loader(width: int) -> Any:
+    """Make `load(base, offset)` for vectors of this width."""
+    return _primitive(lambda b, p, at: b.load(_address(b, p, at, width), align=8), Vector(width))
+
+
+def splatter(width: int) -> Any:
+    """Make `splat(x)`, which copies a float into every lane, for vectors of this width."""
+    return _primitive(lambda b, x: _spread(b, x, width), Vector(width))
 
 
 ROUND = 1.5 * 2**52  # adding this rounds a float to a whole number
 
-load = _primitive(lambda b, base, at: b.load(_address(b, base, at, CHUNK), align=8), _WIDE)
-load4 = _primitive(lambda b, base, at: b.load(_address(b, base, at, 4), align=8), _NARROW)
+load, splat = loader(CHUNK), splatter(CHUNK)
 store = _primitive(_store, types.none)
-splat = _primitive(lambda b, x: _spread(b, x, CHUNK), _WIDE)
-splat4 = _primitive(lambda b, x: _spread(b, x, 4), _NARROW)
 lane = _primitive(lambda b, x, i: b.extract_element(x, i), types.float64)
-totals = _primitive(_totals)
+totals = _primitive(_totals, Vector(4))
 power_of_two = _primitive(_power_of_two)
 fma = _primitive(lambda b, x, y, z: _call(b, "fmuladd", x, y, z))
 fabs = _primitive(lambda b, x: _call(b, "fabs", x))

@@ -5,6 +5,7 @@
     ADD … POW   result, a, b, c                        (offsets of slots in memory)
     SPLAT       result, scalar
     PICK        result, list, length, slot of the index
+    ARGMAX      result, list, length
     DOT         result, list, length, second list
     WEIGHTED    record, list, length, tiles            (a tile: 4 lists, 4 biases, 4 results)
     CLEAR       0, list, length

@@ -163,7 +163,8 @@ def test_a_loss_that_ignores_the_parameters():
 
 
 def test_threads_and_fewer_lanes_give_the_same(monkeypatch):
-    monkeypatch.setattr(machine, "_WORK_FOR_A_THREAD", 100)
+    monkeypatch.setattr(machine, "_WORK_FOR_A_THREAD", 10)
+    monkeypatch.setattr(machine, "_WORK_FOR_A_PARAMETER", 0)
     monkeypatch.setattr(machine, "_WORK_FOR_A_CALL", 10_000)
     monkeypatch.setattr(tape, "_MEMORY", 1)
     model = nn.MLP(5, [7, 2], activation="tanh")
