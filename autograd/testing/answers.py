@@ -151,7 +151,7 @@ class Answers:
         for _ in range(self.order):
             if not all(_length(part) == len(names) for part in parts):
                 each = "a slope" if self.order == 1 else "a row and a column"
-                text = f"cannot be found in {short_repr(answer)}: return {each} for each of"
+                text = f"is not in what was returned. Give a dict, or return {each} for each of"
                 return dict.fromkeys(self.keys, Fault(f"{text} {listing(names)}"))
             parts = [x for part in parts for x in part]
         return dict(zip(self.keys, parts, strict=True))

@@ -22,7 +22,7 @@ def as_floats(given: Any) -> Array | None:
     if isinstance(given, float) or getattr(given, "dtype", None) is np.dtype(float):
         return np.array(given)
     try:
-        items = np.array(given, dtype=object)
+        items = np.asarray(given, dtype=object)
     except ValueError:  # ragged
         return None
     flat: list[Any] = [x._data if isinstance(x, Value) else x for x in items.flat]

@@ -172,7 +172,9 @@ class Detective:
         return Diagnosis(kind, text, tuple((e.node, e.position) for e in edges), edges[0].sample)
 
     def _signs(self) -> Iterator[Diagnosis]:
-        flips = [group for group in self.groups if self._fits_with(group, partial(_scaled, -1))]
+        # Flipping one edge of w·w cancels the other, and that is a term left out, not a sign.
+        groups = [g for g in self.groups if not _has_twin(g[0])]
+        flips = [group for group in groups if self._fits_with(group, partial(_scaled, -1))]
         minuses = [group for group in flips if _is_minus(group[0])]
         if self.fits(-self.right):
             if len(minuses) == 1:
@@ -258,6 +260,11 @@ def _scaled(factor: float, e: Edge) -> float:
 
 def _paired(others: dict[Value, float], e: Edge) -> float:
     return 0.0 if e.position else others.get(e.node, math.nan)
+
+
+def _has_twin(e: Edge) -> bool:
+    operand = e.node.operands[e.position]
+    return e.node.op is not ops.sub and sum(x is operand for x in e.node.operands) > 1
 
 
 def _is_minus(e: Edge) -> bool:

@@ -13,7 +13,7 @@ from autograd.testing.arguments import Array, Shape
 from autograd.testing.differences import Opinion, along, blame, compare, scale
 from autograd.testing.problem import Problem, Run, subscript
 from autograd.testing.report import DerivativeError, Mistake, Report, apart, counted, listing
-from autograd.testing.slopes import local_slopes
+from autograd.testing.slopes import Slopes
 from autograd.value import Value
 
 
@@ -67,6 +67,8 @@ def gradcheck(
     ]
     if check.skipped:
         lines += [f"Skipped {counted(check.skipped, 'point')} outside the function's domain."]
+    if not check.nonzero:
+        lines += ["Note: every slope was 0."]
     kinks = tuple(check.kinks[:5])
     return Report(tuple(problem.shapes), check.used, check.skipped, kinks, tuple(lines))
 
@@ -101,7 +103,7 @@ class _GradCheck:
         self.problem = problem
         self.mistakes: dict[str, Mistake] = {}
         self.kinks: list[str] = []
-        self.doubt = ""
+        self.doubt, self.nonzero = "", False
 
     def sample(self, seed: int) -> None:
         problem = self.problem
@@ -130,18 +132,19 @@ class _GradCheck:
     def judge(self, run: Run) -> Array:
         """Compare every slope at one point. Return for which numbers they were seen to be right."""
         problem, values = self.problem, run.values
-        nodes = graph_order(*run.outputs)
-        jacobian = _backward(run, nodes)
-        errors = local_slopes(nodes)[1]
-        noise = np.array([errors[out] for out in run.outputs])
+        rounding = Slopes(run)
+        jacobian = _backward(run, rounding.nodes)
+        self.nonzero |= bool(jacobian.any())
         # The largest slope sets the standard for what counts as measured.
         standard = 1e-3 * np.nan_to_num(abs(jacobian) * scale(run.point.x), posinf=0).max()
         seen = np.zeros(len(run.leaves), dtype=bool)
         for column, size in enumerate(scale(run.point.x)):
             claimed = jacobian[:, column] * size
             line = along(problem, run.point, size * (np.arange(len(seen)) == column), len(values))
-            opinion = compare(line, values, noise, claimed, abs(claimed))
+            opinion = compare(line, values, rounding.value_noise, claimed, abs(claimed))
             flat = (opinion.slope == 0) & (claimed == 0)
+            if rounding.saturated:  # tanh at 25 looks flat too, but is not
+                flat &= rounding.noise[:, column] == 0
             seen[column] = (opinion.agrees & (flat | (opinion.slack <= standard))).all()
             for row in np.flatnonzero(opinion.kink)[:1]:
                 left, right = (show(round(x / size, 5)) for x in opinion.sides[:, row])

@@ -55,7 +55,8 @@ class Marker:
                 continue
             slopes = Slopes(run) if self.used else self.begin(run)
             # Small graphs are cheap, so they get more points, to reach rarely taken branches.
-            wanted = wanted or max(len(problem.at), min(64, max(24, 1000 // len(slopes.nodes))))
+            cost = len(slopes.nodes) * min(2, len(slopes.run.outputs))
+            wanted = wanted or max(len(problem.at), min(64, max(24, 800 // cost)))
             self.mark(slopes)
             self.used += 1
             failed = any(marks.failed for marks in self.marks.values())
@@ -83,7 +84,8 @@ class Marker:
         point = slopes.run.point
         low, high = self.bounds(slopes)
         smooth = low is high
-        if smooth and (self.used < 8 or self.used % 3 == 0 or not self.problem.free):
+        due = self.used < 8 or self.used % 3 == 0 or not self.problem.free
+        if due and smooth and not slopes.extreme:
             self.verify_f(slopes, self.checked * self.rng.uniform(0.5, 1.5, len(point.x)))
         for key, answer in self.answers(point).items():
             marks = self.marks[key]
@@ -111,9 +113,9 @@ class Marker:
     def confirm(self, marks: Marks, slopes: Slopes, given: Array, gap: Array, smooth: bool) -> None:
         """Before calling a gap a mistake, rule out the student's rounding, and a fault of f's."""
         question, point = marks.question, slopes.run.point
+        if slopes.extreme:  # a part of a right formula may have overflowed, and left anything
+            return
         allowed = question.block(slopes.wide_noise).copy()
-        if slopes.extreme:  # a part of a right formula may have overflowed, and left 0
-            allowed[given == 0] = np.inf
         # A formula that loses digits gives other numbers when its input is nudged.
         for size in (1e-14, -1e-14, 1e-13, -1e-12) if smooth else ():
             step = size * point.x * self.checked * self.rng.uniform(0.5, 1.5, len(point.x))

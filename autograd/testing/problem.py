@@ -65,8 +65,12 @@ class Problem:
         self.f, self.parameters = f, dict(parameters or {})
         self.present = {name: leaf._data for name, leaf in self.parameters.items()}
         name = str(f.name if isinstance(f, Op) else getattr(f, "__name__", ""))
+        if hasattr(f, "forward") and not name:  # a module
+            name = type(f).__name__
         self.name = name if name.isidentifier() else "f"
-        self.at: list[Any] = list(at) if isinstance(at, list | tuple) and at else [at or {}]
+        self.at: list[Any] = (
+            list(at) if isinstance(at, list | tuple) and at else [{} if at is None else at]
+        )
         self.domain, self.declared = domain or {}, shapes or {}
         for option, given in ("at", self.at), ("domain", [domain]), ("shapes", [shapes]):
             if not all(x is None or isinstance(x, Mapping) for x in given):
@@ -101,7 +105,10 @@ class Problem:
                 "Use smaller shapes: a formula that is right for 3×4 is right for any size"
             )
         if not size:
-            raise ValueError(f"{self.name} has no numeric argument or parameter to check")
+            raise ValueError(
+                f"{self.name} has no numeric argument or parameter to check. "
+                "Give it an argument, and only real numbers for it in at="
+            )
         self.labels: list[str] = []
         self.spans: dict[str, slice] = {}
         for name, shape in self.shapes.items():

@@ -27,6 +27,7 @@ _ONE_OPERAND: Rules = {
     "{x}·(1 − {x})": lambda x, y, c: x * (1 - x),
     "1 − {x}²": lambda x, y, c: 1 - x**2,
     "{x}·{y}": lambda x, y, c: x * y,
+    "1/(2·{x})": lambda x, y, c: 1 / (2 * x),
     "{y}/2": lambda x, y, c: y / 2,
     "{x}·exp({x} − 1)": lambda x, y, c: x * ops.exp(x - 1),
     "exp({u})": lambda x, y, c: ops.exp(x),
@@ -82,6 +83,8 @@ def wrong_slopes(node: Value, position: int) -> Iterator[tuple[str, float]]:
     rules = {**_BY_EDGE.get((op, position), {}), **(_ONE_OPERAND if alone else _TWO_OPERANDS)}
     for text, rule in rules.items():
         yield text, ieee(rule, x, node._out, other)
+    slope = op._local(position, node._out, inputs)
+    yield "twice", slope * slope
     if alone or (op is ops.power and position == 0):
         # The right rule in the wrong place: at the op's own result, or at what is inside it.
         inner = node.operands[0]

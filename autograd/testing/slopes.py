@@ -23,6 +23,7 @@ from autograd.value import Value
 ROUNDING = 2.0**-47  # what one op may lose: 64 times float64's rounding, as formulas differ
 _UNDERFLOW, _UNKNOWN = 1e-300, 1e100
 _SATURATED = 18.0  # past this, tanh is 1 to the last digit or two
+_EXTREME = 230.0  # and past this, exp is over 1e100
 _SQUASHING = (ops.exp, ops.tanh, ops.sigmoid, ops.softplus, ops.logsumexp)
 _LINEAR = frozenset([ops.add, ops.sub, ops.neg, ops.total, ops.same, ops.absolute])
 
@@ -68,24 +69,31 @@ class Slopes:
         for node, edges in self.local.items():
             if any(error == _UNKNOWN for *_, error in edges):  # as in sqrt(relu(−1)): 0/0
                 return True
-            if node.op in _SQUASHING:
-                shift = node._out if node.op is ops.logsumexp else 0.0
-                if any(abs(x - shift) > _SATURATED for x in node._inputs):
-                    return True
-            elif node.op in _LINEAR and any(
+            if node.op in _LINEAR and any(
                 0 < abs(x) < 1e-12 * abs(node._out) for x in node._inputs
             ):
                 return True
-        return self.extreme
+        return self._exponent > _SATURATED or self.extreme
 
     @cached_property
     def extreme(self) -> bool:
         """Whether a number is so large or small that its cube is beyond float64."""
-        return any(
+        return self._exponent > _EXTREME or any(
             not 1e-100 < abs(node._out) < 1e100
             for node in self.nodes
             if node._out or (node.op is ops.power and node._inputs[0])  # 2⁻²⁰⁰⁰ is not truly 0
         )
+
+    @cached_property
+    def _exponent(self) -> float:
+        """The largest size of an x for which a formula may work out eˣ."""
+        sizes = (
+            abs(x - node._out if node.op is ops.logsumexp else x)
+            for node in self.local
+            if node.op in _SQUASHING
+            for x in node._inputs
+        )
+        return max(sizes, default=0.0)
 
     @cached_property
     def clear(self) -> Array:
@@ -117,7 +125,7 @@ def local_slopes(nodes: list[Value], floor: float = 0.0) -> tuple[Local, dict[Va
         steady = op in _LINEAR or (op.gate and op is not ops.gated) or isinstance(op, HomeMade)
         if steady:
             wobbles = [0.0] * len(slopes)
-        elif op is ops.mul:
+        elif op in (ops.mul, ops.sin, ops.cos):  # a slope moves no more than the operand in it
             wobbles = incoming[::-1]
         else:
             wobbles = _wobble(op, node, slopes, error, incoming)

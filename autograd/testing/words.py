@@ -49,6 +49,8 @@ class Words:
     def misrule(self, rule: str, sign: int) -> str:
         """Describe a rule of rules.py, used with this sign."""
         operands = self.node.operands
+        if rule == "twice":
+            return f"multiplies twice by {self.slope()}" + (", with a minus" if sign < 0 else "")
         if rule.startswith("@"):
             place = self.node if rule == "@y" else operands[self.position].operands[int(rule[1:])]
             at = "its own result" if place is self.node else self.text(place)

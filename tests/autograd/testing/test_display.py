@@ -1,0 +1,58 @@
+"""How a result looks under pytest and in a notebook."""
+
+import math
+import subprocess
+import sys
+from pathlib import Path
+
+from autograd import sin
+from autograd.testing import check_derivative
+
+ROOT = Path(__file__).parents[3]
+
+HOMEWORK = """
+from autograd import sin
+from autograd.testing import check_derivative
+
+def slope(x):
+    return 3 * x ^ 2
+
+def test_wrong():
+    check_derivative(lambda x: x * sin(x), lambda x: sin(x))
+
+def test_raises():
+    check_derivative(lambda x: x**3, slope)
+"""
+
+
+def python(*arguments):
+    return subprocess.run(
+        [sys.executable, "-X", "utf8", *arguments], cwd=ROOT, capture_output=True, encoding="utf-8"
+    )
+
+
+def test_pytest_shows_the_students_lines_and_none_of_ours(tmp_path):
+    (homework := tmp_path / "test_homework.py").write_text(HOMEWORK)
+    output = python("-m", "pytest", "-p", "no:cacheprovider", "--showlocals", homework).stdout
+    assert "2 failed" in output
+    assert ">       check_derivative(lambda x: x * sin(x), lambda x: sin(x))" in output
+    assert "leaves out the path through sin(x)" in output
+    assert ">       return 3 * x ^ 2" in output
+    assert str(Path("autograd", "testing")) not in output
+
+
+def test_the_checker_needs_no_sympy():
+    result = python(
+        "-c",
+        "import sys; sys.modules['sympy'] = None\n"
+        "from autograd import sin\n"
+        "from autograd.testing import check_derivative\n"
+        "check_derivative(sin, lambda x: x, reveal=True)",
+    )
+    assert "The right formula is ∂sin/∂x = cos(x)" in result.stderr
+
+
+def test_a_notebook_gets_the_text_as_text(mistake):
+    assert "∂sin/∂x is right" in check_derivative(sin, math.cos)._repr_html_()
+    html = mistake(sin, lambda x: "<script>")._repr_html_()
+    assert "&lt;script&gt;" in html and "<script>" not in html

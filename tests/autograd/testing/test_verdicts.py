@@ -1,0 +1,127 @@
+"""Pass, fail or inconclusive: the verdict, at ordinary points and at awkward ones."""
+
+import math
+
+import numpy as np
+import pytest
+
+from autograd import Op, cos, exp, log, maximum, relu, sigmoid, sin, softplus, sqrt, tanh
+from autograd.testing import DerivativeError, check_derivative
+
+pytestmark = pytest.mark.filterwarnings("error")  # a check never leaks a warning
+
+
+def test_the_points_are_varied_and_seeded():
+    def points(**options):
+        seen = []
+        check_derivative(sin, lambda x: seen.append(x) or math.cos(x), **options)
+        return seen
+
+    xs = np.array(points())
+    assert len(set(xs)) >= 24 and not {0, 1} & set(xs)
+    assert xs.min() < -5 and xs.max() > 5 and abs(xs).min() < 0.01
+    assert points() == points() != points(seed=1)
+    assert all(2 < x < 3 for x in points(domain={"x": (2, 3)}))
+
+
+@pytest.mark.parametrize("slope", [0, 1, 0.5])
+def test_either_side_of_a_kink_passes(slope):
+    [kink] = check_derivative(relu, lambda x: slope, at={"x": 0}).kinks
+    assert "0 from the left and 1 from the right" in kink
+
+
+def test_a_kink_does_not_excuse_everything(mistake):
+    assert mistake(relu, lambda x: 2, at={"x": 0}).variable == "x"
+
+
+def test_a_tie_is_a_kink_in_both_variables():
+    report = check_derivative(maximum, lambda a, b: (a >= b, b > a), at={"a": 1, "b": 1})
+    assert len(report.kinks) == 2
+
+
+def test_the_error_is_relative(mistake):
+    assert check_derivative(exp, math.exp, at={"x": 20}).points == 1
+    assert mistake(exp, lambda x: 2 * math.exp(x), at={"x": -25}).kind == "constant-factor"
+    assert mistake(lambda x: 1e-20 * sin(x), lambda x: -1e-20 * math.cos(x)).kind == "sign"
+    assert mistake(lambda x: sin(x) + 1e12, lambda x: -math.cos(x)).kind == "sign"
+
+
+@pytest.mark.parametrize("slope", [lambda x: 1 - math.tanh(x) ** 2, lambda x: math.cosh(x) ** -2])
+def test_rounding_in_a_saturated_unit_is_no_mistake(slope):
+    assert "lost in rounding" in str(check_derivative(tanh, slope, domain={"x": (-30, 30)}))
+
+
+def test_a_saturated_unit_is_no_pass_but_can_show_a_mistake(mistake):
+    with pytest.raises(ValueError, match=r"inconclusive.*lost in rounding"):
+        check_derivative(tanh, lambda x: 0.0, at={"x": 25})
+    assert mistake(tanh, lambda x: 0.01, at={"x": 25}).variable == "x"
+
+
+@pytest.mark.parametrize("x", [-40, 400])
+def test_a_disagreement_that_rounding_or_overflow_could_cause_is_inconclusive(x):
+    with pytest.raises(ValueError, match="inconclusive"):
+        check_derivative(exp, lambda x: 2 * math.exp(x), at={"x": x})
+
+
+def test_an_exact_zero_counts():
+    assert check_derivative(relu, lambda x: 0, at={"x": -1}).points == 1
+    assert "0 everywhere" in str(check_derivative(lambda x, y: x * x, {"y": lambda x, y: 0}))
+
+
+def test_points_outside_the_domain_are_skipped():
+    assert check_derivative(log, lambda x: 1 / x).skipped > 0
+    assert check_derivative(log, lambda x: 1 / x, domain={"x": (0, math.inf)}).skipped == 0
+    with pytest.raises(ValueError, match=r"inconclusive.*domain="):
+        check_derivative(log, lambda x: 1 / x, domain={"x": (-3, -1)})
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize(
+    ("f", "slope"),
+    [
+        (lambda x: cos(x**-6), lambda x: 6 * math.sin(1 / x**6) / x**7),
+        (lambda x: 2 ** (3 / x), lambda x: -3 * math.log(2) * 2 ** (3 / x) / x**2),
+        (lambda x: 1 / exp(x**3), lambda x: -3 * x**2 * np.exp(x**3) / np.exp(x**3) ** 2),
+        (lambda x: sqrt(relu(x)), lambda x: (x > 0) / (2 * math.sqrt(max(x, 0)))),
+        (lambda x: softplus(x**3), lambda x: 3 * x**2 * math.exp(x**3) / (1 + math.exp(x**3))),
+        (lambda x: log(sigmoid(x)), lambda x: 1 - 1 / (1 + math.exp(-x))),
+        (lambda x: sin(x) ** 2 + cos(x) ** 2, lambda x: 0),
+    ],
+)
+def test_right_formulas_pass_where_they_overflow_or_lose_digits(f, slope, seed):
+    assert check_derivative(f, slope, seed=seed).variables == ("x",)
+
+
+@pytest.mark.parametrize(
+    ("answer", "words"),
+    [
+        (lambda x: 3 * x ^ 2, "raised TypeError"),
+        (lambda x: math.log(x), "raised ValueError"),
+        (lambda x: math.nan, "not a finite number"),
+        (lambda x: None, "`return` missing"),
+        (lambda x: "3x²", "not a real number"),
+        (lambda x: 3 * (x**0.5) ** 4, "not a real number"),
+        (lambda x: [x, x], "wrong shape"),
+    ],
+)
+def test_an_answer_that_is_no_slope_is_reported_as_such(mistake, answer, words):
+    assert words in str(mistake(lambda x: x**3, answer))
+
+
+@pytest.mark.parametrize(
+    ("f", "words"),
+    [
+        (lambda x: x * x.data, r"\.data"),
+        (lambda x: x.data**2, r"\.data"),
+        (Op("square", lambda x: x * x, lambda out, x: x), "the Op 'square'"),
+    ],
+)
+@pytest.mark.parametrize("answer", [lambda x: 2 * x, lambda x: x])
+def test_a_fault_in_f_is_laid_on_f(f, words, answer):
+    with pytest.raises(ValueError, match=f"the fault is in .*{words}"):
+        check_derivative(f, answer)
+
+
+def test_a_failure_is_an_assertion_error():
+    assert issubclass(DerivativeError, AssertionError)
+    assert not issubclass(DerivativeError, ValueError)
