@@ -19,7 +19,7 @@ from autograd.micrograd import HomeMade
 from autograd.op import Op
 from autograd.value import Value
 
-# For one sample's graph and its gradient together. At either limit, compiling takes about 2 GB.
+# For one sample's graph and its gradient together. Inputs and weights count as nodes.
 MAX_NODES = 2_000_000
 MAX_EDGES = 20_000_000
 
@@ -50,7 +50,8 @@ class Trace:
         self.made: list[Value] = []  # every node made while recording, oldest first
         self.detached: list[Value] = []
         self.read: dict[Value, float] = {}  # captured Values whose number is frozen in the graph
-        self._edges = 0
+        self._edges, self._leaves = 0, len(parameters) + sum(map(np.size, sample))
+        _refuse_large(self._leaves, 0)
         self.inputs: list[Value] = [_Data(x) for part in sample for x in np.ravel(part).tolist()]
         self._varying = {*self.inputs, *parameters}
 
@@ -69,6 +70,8 @@ class Trace:
         self.nodes = order(*(x for x in self.outputs if isinstance(x, Value)))
         known = {*self.inputs, *parameters, *self.made}
         self.captured = [node for node in self.nodes if node not in known]
+        self._leaves += len(self.captured)
+        _refuse_large(self._leaves + len(self.made), 0)
         self._refuse_old_nodes()
 
     def _refuse_old_nodes(self) -> None:
@@ -117,13 +120,18 @@ class Trace:
         operands = node.operands
         self.made.append(node)
         self._edges += len(operands)
-        if self._edges > MAX_EDGES or len(self.made) > MAX_NODES:
-            refuse(
-                f"one sample's graph, with its gradient, has more than {MAX_NODES:,} nodes or "
-                f"{MAX_EDGES:,} edges. A net of this size belongs in PyTorch"
-            )
+        _refuse_large(self._leaves + len(self.made), self._edges)
         if not self._varying.isdisjoint(operands):
             self._varying.add(node)
+
+
+def _refuse_large(nodes: int, edges: int) -> None:
+    if nodes > MAX_NODES or edges > MAX_EDGES:
+        raise TraceError(
+            f"cannot compile this function: one sample's graph, with its gradient, has more than "
+            f"{MAX_NODES:,} nodes or {MAX_EDGES:,} edges. Make the net or the sample smaller, or "
+            "take it to PyTorch; compiled=False has no limit, but would be very slow"
+        )
 
 
 class _Data(Value):

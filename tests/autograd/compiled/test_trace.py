@@ -52,6 +52,15 @@ def test_a_graph_past_the_limit_is_refused_while_it_grows(limit, monkeypatch):
         compile(lambda x: total(w * x for _ in itertools.count()), [w])([1.0])
 
 
+def test_weights_and_inputs_count_towards_the_limit(monkeypatch):
+    monkeypatch.setattr(trace, "MAX_NODES", 1000)
+    many = [Value(1.0) for _ in range(1001)]
+    cases = (lambda x: w, many, 1), (lambda x: total(many), [w], 1), (lambda x: w, [w], [1] * 1001)
+    for f, weights, row in cases:
+        with pytest.raises(TraceError, match="1,000 nodes"):
+            compile(f, weights)([row])
+
+
 def test_the_functions_own_error_comes_through():
     with pytest.raises(KeyError, match="missing"):
         compile(lambda x: {}["missing"], [w])([1.0])

@@ -1,0 +1,121 @@
+"""Start-up, peak memory and growth, each in a new process: `python benchmarks/costs.py`."""
+
+import json
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+QUIET = {"epochs": 1, "progress": False}
+
+
+def start_up(name: str, data: str) -> dict[str, float]:
+    """Time all that comes before the second training step, and then a second `fit`."""
+    X, y = np.load(data).values()
+    marks = [time.perf_counter()]
+    from nets import WORK
+
+    import autograd.compiled.kernel  # noqa: F401 (Numba's import counts as one)
+
+    marks.append(time.perf_counter())
+    work = WORK[name]
+    model = work.model()
+    marks.append(time.perf_counter())
+    for _ in range(2):
+        work.fit(model, X[: work.batch], y[: work.batch], 1)
+        marks.append(time.perf_counter())
+    work.fit(model, X, y, 1)
+    parts = dict(zip(["import", "model", "first fit", "second fit"], np.diff(marks), strict=True))
+    return {"start-up": marks[3] - marks[0], **parts}
+
+
+def growth(shape: str, size: str, rows: str) -> dict[str, float]:
+    """Time one epoch, trace included, of a wide net or of a long recurrence."""
+    import nn
+
+    nn.fit(nn.Neuron(1), [0.0], [0.0], **QUIET)  # loads Numba and the kernel
+    before = peak()
+    if shape == "wide":
+        model, sample = nn.MLP(64, [int(size), 1]), (64,)
+    else:
+        model, sample = (
+            nn.Sequential(nn.Recurrent(nn.GRUCell(1, 8)), nn.Linear(8, 1)),
+            (int(size), 1),
+        )
+    X = np.random.default_rng(0).normal(size=(int(rows), *sample))
+    start = time.perf_counter()
+    nn.fit(model, X, np.zeros(len(X)), **QUIET)
+    return {"fit": time.perf_counter() - start, "added MB": peak() - before}
+
+
+def refusal(operands: str) -> dict[str, float]:
+    """Time how long a graph with no end takes to be refused."""
+    import autograd
+
+    w = autograd.Value(1.0)
+
+    def endless(x: autograd.Value) -> None:
+        while True:
+            x = autograd.total([w] * (int(operands) - 1) + [x])
+
+    start = time.perf_counter()
+    try:
+        autograd.compile(endless, [w])([0.0])
+    except autograd.TraceError:
+        return {"refused after": time.perf_counter() - start}
+    raise AssertionError("the graph was not refused")
+
+
+def peak() -> float:
+    """Return the most memory that this process has held, in MB."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
+
+
+def report(title: str, *arguments: object, runs: int = 3, cache: Path) -> None:
+    command = [sys.executable, __file__, *map(str, arguments)]
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(cache)}
+    results = [json.loads(subprocess.check_output(command, env=environment)) for _ in range(runs)]
+    medians = {key: median(result[key] for result in results) for key in results[0]}
+    shown = [f"{k} {x:,.0f}" if "MB" in k else f"{k} {x:.2f} s" for k, x in medians.items()]
+    print(f"{title:32}{', '.join(shown)}", flush=True)
+
+
+def main(folder: Path) -> None:
+    # A child's peak memory starts at its parent's size, so the data is loaded in a child too.
+    names = subprocess.check_output([sys.executable, __file__, "export", folder]).split()
+    cache = folder / "cache"
+    report("digits, cold cache", "start_up", "digits", folder / "digits.npz", runs=1, cache=cache)
+    for name in map(bytes.decode, names):
+        report(f"{name}, warm cache", "start_up", name, folder / f"{name}.npz", cache=cache)
+    for size, rows in (400, 20_000), (4000, 20_000), (400, 200_000):
+        report(f"64-{size}-1, {rows:,} rows", "growth", "wide", size, rows, cache=cache)
+    for size in 50, 500:
+        report(f"GRU of 8, {size} steps, 2,000 rows", "growth", "long", size, 2000, cache=cache)
+    for operands in 2, 1000:
+        report(f"endless, {operands} edges a node", "refusal", operands, runs=1, cache=cache)
+
+
+def export(folder: str) -> None:
+    from nets import WORK
+
+    for name, work in WORK.items():
+        np.savez(Path(folder, name), *work.data())
+        print(name)
+
+
+if __name__ == "__main__":
+    match sys.argv[1:]:
+        case []:
+            with tempfile.TemporaryDirectory() as folder:
+                main(Path(folder))
+        case ["export", folder]:
+            export(folder)
+        case [job, *arguments]:
+            print(json.dumps({**globals()[job](*arguments), "peak MB": peak()}))
