@@ -69,6 +69,11 @@ def slope_text(
     return name_of(slope, names, width=width)
 
 
+def in_numbers(node: Value) -> str:
+    """Write a node's op with the numbers that its operands had, as `0.5·(-2)`."""
+    return _apply(node, lambda i: _number(node._inputs[i]))[0]
+
+
 def partial(top: str, bottom: str) -> str:
     """Write ∂top/∂bottom, with brackets around a part that is an expression."""
     return f"∂{_bracket(_name(top), ATOM)}/∂{_bracket(_name(bottom), ATOM)}"
@@ -121,7 +126,9 @@ def _infix(op: Op, operands: Sequence[Text]) -> Text:
     assert op.text
     if binding == PRODUCT and operands[0][1] == NEGATIVE:
         binding = NEGATIVE
-    return op.text.format(*map(_bracket, operands, needs)), binding
+    # ∂L/∂z·x would read as a derivative by z·x.
+    text = op.text.replace("·", " · ") if any("∂" in x for x, _ in operands) else op.text
+    return text.format(*map(_bracket, operands, needs)), binding
 
 
 def _sum(terms: Sequence[Text]) -> Text:

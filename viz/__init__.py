@@ -3,13 +3,16 @@
 from viz.drawing import Drawing, draw
 from viz.gallery import derivatives
 from viz.plots import boundary, feature_maps, gradient_flow, history
+from viz.stepper import Stepper, step
 
 __all__ = [
     "Drawing",
+    "Stepper",
     "boundary",
     "derivatives",
     "draw",
     "feature_maps",
     "gradient_flow",
     "history",
+    "step",
 ]

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING
 
 from viz.folding import too_large
 from viz.palette import LIGHT
-from viz.scene import Arrow, Box, Line, Scene
+from viz.scene import Arrow, Box, Scene
+from viz.words import Line
 
 if TYPE_CHECKING:
     from graphviz import Digraph
@@ -51,9 +52,9 @@ _ARROWS = {
 
 
 def to_digraph(
-    scene: Scene, *, caption: bool = True, widths: dict[Box, int] | None = None
+    scene: Scene, *, caption: bool = True, room: dict[str, int] | None = None
 ) -> Digraph:
-    """Describe a scene to Graphviz. `widths` keeps room for so many characters in a box."""
+    """Describe a scene to Graphviz. `room` keeps space in a box, by id, for so many characters."""
     from graphviz import Digraph
 
     span = _span(scene)
@@ -63,22 +64,29 @@ def to_digraph(
     labelled = easy and any(arrow.label for arrow in scene.arrows)
     graph = Digraph("gradients")
     graph.attr(rankdir="TB" if scene.request.vertical else "LR", bgcolor=LIGHT["paper"], pad="0.15")
-    graph.attr(nodesep="0.22", ranksep="0.2" if labelled else "0.4" if easy else "0.9")
+    graph.attr(nodesep="0.22", ranksep="0.3" if labelled else "0.45" if easy else "0.9")
     if not easy:
         graph.attr(nslimit="0.2", mclimit="0.2")
-    graph.attr("node", shape="box", style="rounded,filled", fontname="Arial", margin="0.09,0.05")
+    graph.attr("node", shape="box", style="rounded,filled", fontname="Arial", margin="0.11,0.05")
     graph.attr("node", **_coloured({"color": "line", "fillcolor": "box", "penwidth": "1.1"}))
     graph.attr("edge", **_coloured({"color": "line", "fontcolor": "soft", "penwidth": "1.1"}))
     graph.attr("edge", fontname="Arial", fontsize="12", arrowsize="0.7")
     if caption and scene.caption:
         graph.attr(label=_table(scene.caption, caption=True), labeljust="l", fontname="Arial")
     for box in scene.boxes.values():
-        label = _table(box.lines, dim="dim" in box.marks, room=(widths or {}).get(box, 0))
+        label = _table(box.lines, dim="dim" in box.marks, room=(room or {}).get(box.id, 0))
         graph.node(box.id, label, **_look(box, _BOXES))
     for arrow in scene.arrows:
         text = {"label" if easy else "xlabel": f" {arrow.label} "} if arrow.label else {}
-        graph.edge(arrow.tail.id, arrow.head.id, **text, **_look(arrow, _ARROWS))
+        graph.edge(arrow.tail.id, arrow.head.id, **text, **_look(arrow, _ARROWS), **_course(arrow))
     return graph
+
+
+def _course(arrow: Arrow) -> dict[str, str]:
+    """Keep a chain of layers or time steps straight, and let the shared weights bend to it."""
+    if "folded" not in arrow.head.marks or "folded" not in arrow.tail.marks:
+        return {}
+    return {} if "leaf" in arrow.tail.marks else {"weight": "20"}
 
 
 def _span(scene: Scene) -> int:

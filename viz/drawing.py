@@ -11,8 +11,9 @@ from autograd import Value
 from viz.dot import to_digraph
 from viz.layout import render
 from viz.request import read_request
-from viz.scene import Scene, counted
+from viz.scene import Scene
 from viz.svg import image, tidy, write
+from viz.words import counted
 
 if TYPE_CHECKING:
     from graphviz import Digraph
@@ -117,6 +118,6 @@ def lay_out(drawings: Sequence[Drawing]) -> None:
 
 def describe(scene: Scene) -> str:
     """Say in a few words what a scene shows, for those who cannot see it."""
-    roots = ", ".join(scene.name(root)[:100] for root in scene.request.roots[:3])
+    roots = ", ".join(scene.words.name(root) for root in scene.request.roots[:3])
     boxes = f"{len(scene.boxes)} box{'es' * (len(scene.boxes) != 1)}"
     return f"Graph of {roots}: {boxes}, {counted(len(scene.arrows), 'arrow')}"

@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import chain
 from typing import Any
 
-from autograd import Value, scope
+from autograd import Value, ops, scope
 from autograd.derivative import Derivative
+from viz.naming import known
 from viz.request import Request
 
 MAX_BOXES = 300
@@ -42,6 +44,11 @@ class View:
         """Return the node's group, or the node itself if it is not folded."""
         return self.groups.get(node, node)
 
+    def below(self, unit: Unit) -> list[Unit]:
+        """List the units that hold the operands of this one's nodes."""
+        operands = [x for node in members(unit) for x in node.operands if type(x) is not float]
+        return list(dict.fromkeys(map(self.groups.get, operands, operands)))
+
 
 def members(unit: Unit) -> list[Value]:
     """List the nodes in a box, but for the weights that it took in."""
@@ -52,7 +59,7 @@ def lineage(inner: scope | None) -> Iterator[scope]:
     """Yield a scope and those around it, from the inside out."""
     while inner:
         yield inner
-        inner = inner._parent
+        inner = getattr(inner, "_parent", None)  # a scope that was never opened has none
 
 
 def is_weight(node: Value) -> bool:
@@ -67,6 +74,8 @@ def choose_view(request: Request, nodes: list[Value]) -> View:
     views = []
     for choice in _choices(request.fold, scopes):
         groups = _fold_scopes(request, inner, choice) if choice else {}
+        if groups or choice is _sums_alone:
+            _fold_sums(request, inner, groups)
         if request.depth is None and len(inner) - len(groups) > MAX_BOXES:
             continue
         if groups:
@@ -83,7 +92,9 @@ def choose_view(request: Request, nodes: list[Value]) -> View:
         views = [view for view in views if len(view.units) <= most][:1]
     if not views:
         raise too_large(f"more than {MAX_BOXES} boxes")
-    _find_outputs(views[-1], inner, request.roots)
+    if views[-1].groups:
+        _sort(views[-1])
+        _find_outputs(views[-1], inner, request.roots)
     return views[-1]
 
 
@@ -107,7 +118,7 @@ def _choices(fold: tuple[str, ...] | None, scopes: set[scope]) -> list[Choice | 
     if fold is None:
         ladder = [choice for kind, choice in by_kind.items() if kind in kinds]
         own: list[Choice] = [lambda s: s._parent is not None, lambda s: True]
-        return [None, *ladder, *(own if scopes else ())]
+        return [None, *ladder, *(own if scopes else [_sums_alone])]
     offered = {str(word) for word in kinds if word} | {s.name for s in scopes}
     for word in fold:
         if word not in offered:
@@ -121,6 +132,25 @@ def _choices(fold: tuple[str, ...] | None, scopes: set[scope]) -> list[Choice | 
     return [
         (lambda s: s.name in fold or s.kind in fold or any(t(s) for t in tests)) if fold else None
     ]
+
+
+def _sums_alone(_: scope) -> bool:
+    return False
+
+
+def _fold_sums(request: Request, inner: list[Value], groups: dict[Value, Group]) -> None:
+    """Fold the long chains that Python's `sum` makes, each of whose links would take a column."""
+    adds = [n for n in inner if n.op is ops.add and n not in groups and n is not request.wrt]
+    uses = Counter(chain(request.roots, *(node.operands for node in inner))) if adds else Counter()
+    chains: dict[Value, list[Value]] = {}  # by their last link
+    for node in adds:
+        left = node.operands[0]
+        linked = left in chains and uses[left] == 1 and not known(left, request.names)
+        chains[node] = chains.pop(left) if linked else []
+        chains[node].append(node)
+    for links in chains.values():
+        if len(links) >= 3:
+            groups.update(dict.fromkeys(links, Group(scope("sum"), nodes=links)))
 
 
 def _fold_scopes(request: Request, inner: list[Value], choice: Choice) -> dict[Value, Group]:
@@ -182,20 +212,33 @@ def _fold_leaves(
 def _cut(view: View, centre: Iterable[Value], depth: int) -> None:
     """Keep the units within `depth` arrows of the centre: its operands, and its users."""
 
-    def below(unit: Unit) -> set[Unit]:
-        return {view.unit(x) for n in members(unit) for x in n.operands if type(x) is not float}
-
     start = {view.unit(node) for node in centre}
     down, up = set(start), set(start)
     lower = upper = start
     for _ in range(min(depth, MAX_BOXES + 1)):
-        lower = set().union(*map(below, lower)) - down
+        lower = set().union(*map(view.below, lower)) - down
         held = {node for unit in upper for node in members(unit)}
         upper = {u for u in view.units if _reads(u, held)} - up if held else set()
         down, up = down | lower, up | upper
         if len(down | up) > MAX_BOXES:
             break
     view.units = [unit for unit in view.units if unit in down or unit in up]
+
+
+def _sort(view: View) -> None:
+    """Put each unit after those that it reads, which folding need not have kept."""
+    waiting, placed = set(view.units), []
+
+    def place(unit: Unit) -> None:
+        if unit in waiting:
+            waiting.remove(unit)
+            for operand in view.below(unit):
+                place(operand)
+            placed.append(unit)
+
+    for unit in view.units:
+        place(unit)
+    view.units = placed
 
 
 def _reads(unit: Unit, nodes: set[Value]) -> bool:
@@ -207,7 +250,7 @@ def _reads(unit: Unit, nodes: set[Value]) -> bool:
 def _find_outputs(view: View, inner: list[Value], roots: Collection[Value]) -> None:
     """A group's outputs are its nodes that are used outside it."""
     read: dict[Group | None, set[Any]] = defaultdict(set)
-    for node in inner if view.groups else ():
+    for node in inner:
         read[view.groups.get(node)].update(node.operands)
     readers: Counter[Any] = Counter(roots)
     for operands in read.values():

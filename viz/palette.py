@@ -1,5 +1,7 @@
 """The colours. Orange against blue suits colour-blind readers, and no meaning rests on hue alone."""
 
+import re
+
 # Each has a shade for a light page and one for a dark page. No two share a light shade.
 _SHADES = {
     "paper": ("#ffffff", "#111111"),
@@ -20,6 +22,11 @@ _SHADES = {
 }
 LIGHT = {name: light for name, (light, _) in _SHADES.items()}
 DARK = {name: dark for name, (_, dark) in _SHADES.items()}
+
+
+def fill_in(shades: dict[str, str], css: str) -> str:
+    """Replace each `var(--name)` with its shade, for programs that know no CSS variables."""
+    return re.sub(r"var\(--(\w+)\)", lambda match: shades[match[1]], css)
 
 
 def recolour(shades: dict[str, str], svg: str) -> str:

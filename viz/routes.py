@@ -87,6 +87,8 @@ def _edges(route: _Route) -> list[_Route]:
 
 def _product(route: _Route) -> str:
     slopes = [edge.slope for edge in _edges(route)] or [1.0]
+    if len(slopes) > _MOST_FACTORS:
+        slopes = [slope for slope in slopes if slope != 1] or [1.0]
     factors = [show(slopes[0]), *map(signed, slopes[1:_MOST_FACTORS])]
     if len(slopes) > _MOST_FACTORS:
         factors[-3:] = [f"… {len(slopes) - _MOST_FACTORS + 2:,} more …", signed(slopes[-1])]

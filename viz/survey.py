@@ -39,8 +39,11 @@ class Survey:
         self.roots, self.nodes = roots, nodes
         self.inner = [node for node in nodes if node.op]
         self._seen: dict[Value, float] = {}
+        self._unsteady: set[Value] = set()
         for node in self.inner:
-            self._seen.update(zip(node.operands, node._inputs, strict=True))
+            for x, seen in zip(node.operands, node._inputs, strict=True):
+                if type(x) is not float and self._seen.setdefault(x, seen) != seen == seen:
+                    self._unsteady.add(x)
         self.slopes: dict[Value, Sequence[float]] = {}
         self.grads: dict[Value, float] = {}
         self._spoilt: dict[Value, float] = {}  # the nodes at which a gradient stops being finite
@@ -68,6 +71,10 @@ class Survey:
     def value(self, node: Value) -> float:
         """Return the number that the forward pass saw, though `.data` may have changed since."""
         return node._out if node.op else self._seen.get(node, node._data)
+
+    def changed(self, leaf: Value) -> bool:
+        """Tell whether the forward pass saw two different numbers in this leaf."""
+        return leaf in self._unsteady
 
     def fault(self, node: Value) -> str:
         """Say so if an inf or a nan was born at this node, in its value or in a gradient."""

@@ -6,8 +6,8 @@ from html import escape
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
 from viz.dot import visible
-from viz.palette import DARK, recolour
-from viz.scene import Line
+from viz.palette import DARK, fill_in, recolour
+from viz.words import Line
 
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 
@@ -31,6 +31,9 @@ def tidy(raw: bytes, lines: dict[str, list[Line]], title: str) -> Element:
             for text, (role, line) in zip(texts, box, strict=True):
                 text.attrib |= {"x": middle, "text-anchor": "middle", "class": role}
                 text.text = visible(line)
+        elif group.get("class", "").startswith("edge"):
+            for text in group.findall("text"):  # Graphviz sets it on the line itself
+                text.set("y", _short(float(text.attrib["y"]) - 2))
     svg.attrib |= {
         "xmlns": "http://www.w3.org/2000/svg",
         "font-family": "Arial, Helvetica, 'Liberation Sans', sans-serif",
@@ -63,9 +66,10 @@ def write(svg: Element) -> str:
     return tostring(svg, encoding="unicode")
 
 
-def image(svg: str, description: str) -> str:
+def image(svg: str, description: str, css: str = "") -> str:
     """Wrap a drawing as an `<img>`, which follows a dark theme and is kept in untrusted notebooks."""
-    style = f"<style>@media (prefers-color-scheme:dark){{{recolour(DARK, svg)}}}</style></svg>"
+    dark = recolour(DARK, svg) + fill_in(DARK, css)
+    style = f"<style>@media (prefers-color-scheme:dark){{{dark}}}</style></svg>"
     data = b64encode((svg.removesuffix("</svg>") + style).encode()).decode()
     return (
         f'<img alt="{escape(visible(description))}" style="max-width:100%;height:auto" '
