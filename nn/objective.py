@@ -8,7 +8,7 @@ import numpy as np
 
 from autograd import Value
 from autograd.backprop import gradient_fault
-from autograd.compiled.batches import Batches, blame
+from autograd.compiled.batches import Batches, Watch, blame
 from autograd.compiled.rows import Floats, Ints, Rows, as_column
 from autograd.compiled.trace import flatten
 from autograd.floats import quiet, show, show_call
@@ -64,6 +64,7 @@ class Objective:
         *,
         compiled: bool,
         gradient: bool = True,
+        watch: Watch = iter,
     ) -> None:
         if not callable(loss):
             raise TypeError(f"loss must be a function, such as nn.mse, but got {loss!r}")
@@ -71,7 +72,8 @@ class Objective:
         self._of_sample: Loss = lambda x, y: _one_number(loss(model(x), y))
         self.total: Callable[[Floats, Ints, Floats], float] = self._eager_total
         if compiled:
-            self.total = Batches(self._of_sample, parameters, data, gradient=gradient).total
+            batches = Batches(self._of_sample, parameters, data, gradient=gradient, watch=watch)
+            self.total = batches.total
 
     def mean(self, weights: Floats, grads: Floats) -> float:
         """Return the mean loss over all rows, and put its gradient in `grads`."""

@@ -5,6 +5,7 @@ import random
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,9 @@ def fit(
         optimizer = Adam(parameters_of(model), lr=0.01)
     parameters = _trained(model, optimizer)
 
-    objective = Objective(model, loss, parameters, data, compiled=compiled)
+    # Each length of sequence is compiled apart, which for many lengths takes a while.
+    watch = partial(_progress_bar, progress, desc="compiling", unit="shape", delay=3, leave=False)
+    objective = Objective(model, loss, parameters, data, compiled=compiled, watch=watch)
     held_out = None
     if validation is not None:
         if not isinstance(validation, tuple | list) or len(validation) != 2:
@@ -92,7 +95,9 @@ def fit(
                 f"validation must be a pair (X, y), but got {type(validation).__name__}"
             )
         rows = read("the validation data", X=validation[0], y=validation[1])
-        held_out = Objective(model, loss, parameters, rows, compiled=compiled, gradient=False)
+        held_out = Objective(
+            model, loss, parameters, rows, compiled=compiled, gradient=False, watch=watch
+        )
     descent = Descent(objective, optimizer, clip_norm, compiled=compiled)
 
     order = np.arange(data.count)
@@ -101,7 +106,7 @@ def fit(
     shuffler = np.random.default_rng(random.getrandbits(64) if seed is None and shuffle else seed)
     lr = optimizer.lr if schedule else 0.0
     history, best, best_weights = History(), math.inf, None
-    bar = _progress_bar(epochs * len(batches), progress)
+    bar = _progress_bar(progress, total=epochs * len(batches), unit="step")
     epoch = step = 0
     try:
         for epoch in range(epochs):
@@ -197,8 +202,6 @@ def _trained(model: Any, optimizer: Any) -> list[Value]:
     return held
 
 
-def _progress_bar(steps: int, shown: bool) -> Any:
-    stream = (
-        sys.stdout if "ipykernel" in sys.modules else sys.stderr
-    )  # a notebook paints stderr red
-    return tqdm(total=steps, disable=not shown, unit="step", file=stream)
+def _progress_bar(shown: bool, items: Any = None, **options: Any) -> Any:
+    in_notebook = "ipykernel" in sys.modules  # which paints stderr red
+    return tqdm(items, disable=not shown, file=sys.stdout if in_notebook else sys.stderr, **options)

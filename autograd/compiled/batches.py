@@ -8,16 +8,20 @@ import numpy as np
 
 from autograd.compiled.machine import BadIndexError, Machine
 from autograd.compiled.program import Program
+from autograd.compiled.randomness import Generators
 from autograd.compiled.rows import Floats, Ints, Rows, as_column
 from autograd.compiled.trace import numbers
 from autograd.floats import show, warn
 from autograd.value import Value
 
+Watch = Callable[[list[Ints]], Iterable[Ints]]
+
 
 class Batches:
     """A function compiled for each shape of sample in `data`.
 
-    `programs` holds those that were compiled before, by shape, and is added to.
+    `programs` holds those that were compiled before, by shape, and is added to. `watch` may
+    put a progress bar on the shapes.
     """
 
     def __init__(
@@ -28,18 +32,22 @@ class Batches:
         *,
         gradient: bool,
         programs: dict[Any, Program] | None = None,
+        watch: Watch = iter,
     ) -> None:
         self._function, self._data = function, data
         programs = {} if programs is None else programs
         self._groups: list[tuple[Program, Floats]] = []
         # For each row: its group, and its place in that group's table.
         self._group_of, self._place = np.empty((2, data.count), np.intp)
-        for k, group in enumerate(data.groups):
+        generators = Generators()
+        for k, group in enumerate(watch(data.groups)):
             shapes = data.shapes(group[0])
             if shapes not in programs or programs[shapes].is_stale():
                 with blame(data.name, group[0]):
                     sample = data.sample(group[0])
-                    programs[shapes] = Program(function, sample, parameters, gradient=gradient)
+                    programs[shapes] = Program(
+                        function, sample, parameters, generators, gradient=gradient
+                    )
             else:
                 programs[shapes].read_captured()
             self._groups.append((programs[shapes], data.table(group)))

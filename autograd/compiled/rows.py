@@ -43,6 +43,8 @@ def _floats(data: Any) -> Floats:
     array = np.asarray(data)
     if array.dtype.kind in "biuf":
         return array.astype(np.float64, copy=False)
+    if array.dtype.kind in "mM":
+        raise TypeError(f"expected real numbers, but got {array.dtype}")
     items = np.array(data, dtype=object).flat
     numbers = [x.data if isinstance(x, Value) else number(x) for x in items]
     return np.array(numbers, np.float64).reshape(array.shape)

@@ -176,7 +176,16 @@ def no_collection() -> Iterator[None]:
 
 _lock = threading.RLock()
 _active: ContextVar[Trace | None] = ContextVar("trace", default=None)  # None in other threads
-_plain_node, _plain_detach = Value._node, Value.detach
+_plain_init, _plain_node, _plain_detach = Value.__init__, Value._node, Value.detach
+
+
+def _init(node: Value, data: Any, *args: Any, **options: Any) -> None:
+    """Let a function wrap its input, as in `Value(x)`: in an eager run, x is a float."""
+    wraps = type(node) is Value and type(data) is _Data
+    _plain_init(node, data._data if wraps else data, *args, **options)
+    if wraps and node.op is None and (trace := _active.get()):
+        node.op, node.operands, node._inputs = ops.same, (data,), (data._data,)
+        trace._record(node)
 
 
 def _node(op: Op, operands: tuple[Any, ...]) -> Value:
@@ -215,4 +224,9 @@ def _detach(node: Value) -> Value:
     return trace.detached[-1]
 
 
-_PATCHES = {"_node": staticmethod(_node), "data": property(_get_data, _set_data), "detach": _detach}
+_PATCHES = {
+    "__init__": _init,
+    "_node": staticmethod(_node),
+    "data": property(_get_data, _set_data),
+    "detach": _detach,
+}

@@ -172,6 +172,7 @@ def spoilt(array, value):
         ({"y": spoilt(CLASSES, np.inf)}, "y has an inf in row 17"),
         ({"y": spoilt(CLASSES, 2)}, "row 17 of the data: the class 2 is out of range"),
         ({"y": ["cat"] * 23}, "row 0 of y.*'cat'"),
+        ({"X": WHOLE.astype("datetime64[ns]")}, "row 0 of X.*datetime64"),
         ({"X": X[:, :2]}, r"3 input.*\(2,\)"),
         ({"X": [*X[:17], [1.0], *X[18:]]}, "row 17 of the data.*3 input"),
         ({"validation": (X, spoilt(CLASSES, 5))}, "row 17 of the validation data: the class 5"),

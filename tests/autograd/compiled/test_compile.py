@@ -149,6 +149,16 @@ def test_custom_ops_detach_and_inner_derivatives_compile():
     assert_matches_eager(f, [w], normal(11))
 
 
+def test_inputs_may_be_wrapped_in_values_as_in_micrograd():
+    model = nn.MLP(3, [2, 1], activation="tanh")
+
+    def f(x):
+        inputs = [Value(2 * v, label="x") for v in x]
+        return grad(model(inputs), inputs[0]) ** 2
+
+    assert_matches_eager(f, model.parameters(), normal(5, 3))
+
+
 def test_samples_of_different_shapes_share_a_batch():
     w = Value(0.3)
     rows = [normal(n) for n in (1, 4, 2, 4, 1)]

@@ -45,6 +45,13 @@ def test_the_cause_and_the_way_out_are_named(f, cause):
     assert (w.data, w.grad) == (2, 0) and w > 1  # `Value` works as before
 
 
+@pytest.mark.parametrize("make", [random.Random, np.random.default_rng, np.random.RandomState])
+def test_dropout_is_refused_even_if_two_masks_agree(make):
+    rng = make(0)
+    with pytest.raises(TraceError, match="random"):
+        compile(lambda x: w * x * (rng.random() < 0.999) / 0.999, [w])([1.0])
+
+
 @pytest.mark.parametrize("limit", ["MAX_NODES", "MAX_EDGES"])
 def test_a_graph_past_the_limit_is_refused_while_it_grows(limit, monkeypatch):
     monkeypatch.setattr(trace, limit, 1000)
