@@ -115,7 +115,7 @@ class Marker:
         question, point = marks.question, slopes.run.point
         if slopes.extreme:  # a part of a right formula may have overflowed, and left anything
             return
-        allowed = question.block(slopes.wide_noise).copy()
+        allowed = 2 * question.block(slopes.wide_noise)  # so that all digits may be lost
         # A formula that loses digits gives other numbers when its input is nudged.
         for size in (1e-14, -1e-14, 1e-13, -1e-12) if smooth else ():
             step = size * point.x * self.checked * self.rng.uniform(0.5, 1.5, len(point.x))

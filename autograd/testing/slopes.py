@@ -120,9 +120,13 @@ def local_slopes(nodes: list[Value], floor: float = 0.0) -> tuple[Local, dict[Va
         for slope, e in zip(slopes, incoming, strict=True):
             if slope and e:
                 error += abs(slope) * e
+        if op is ops.absolute:  # its slope at 0 is 0, yet an error there passes on
+            error = max(error, *incoming)
         errors[node] = error
         edges = local[node] = []
         steady = op in _LINEAR or (op.gate and op is not ops.gated) or isinstance(op, HomeMade)
+        if floor and op in (ops.absolute, ops.relu):  # rounding may have chosen the side
+            steady = False
         if steady:
             wobbles = [0.0] * len(slopes)
         elif op in (ops.mul, ops.sin, ops.cos):  # a slope moves no more than the operand in it

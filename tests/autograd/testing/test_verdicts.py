@@ -85,6 +85,7 @@ def test_points_outside_the_domain_are_skipped():
         (lambda x: sqrt(relu(x)), lambda x: (x > 0) / (2 * math.sqrt(max(x, 0)))),
         (lambda x: softplus(x**3), lambda x: 3 * x**2 * math.exp(x**3) / (1 + math.exp(x**3))),
         (lambda x: log(sigmoid(x)), lambda x: 1 - 1 / (1 + math.exp(-x))),
+        (lambda x: abs(x - (x - x**9)), lambda x: 9 * x**7 * abs(x)),
         (lambda x: sin(x) ** 2 + cos(x) ** 2, lambda x: 0),
     ],
 )
