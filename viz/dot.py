@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import html
 import unicodedata
+from collections import Counter
 from typing import TYPE_CHECKING
 
 from viz.folding import too_large
@@ -14,8 +15,9 @@ from viz.words import Line
 if TYPE_CHECKING:
     from graphviz import Digraph
 
-MAX_SPAN = 12_000
+MAX_SPAN = 10_000
 _EASY_SPAN = 400  # up to here, Graphviz has time to make room for the labels on arrows
+_CURVED_SPAN = 2000  # and up to here, to lead arrows around boxes
 
 # For each role of a line: its size, its colour, and whether it is bold.
 ROLES = {
@@ -57,44 +59,56 @@ def to_digraph(
     """Describe a scene to Graphviz. `room` keeps space in a box, by id, for so many characters."""
     from graphviz import Digraph
 
-    span = _span(scene)
-    if span > MAX_SPAN:
+    spans = _spans(scene)
+    if sum(spans) > MAX_SPAN:
         raise too_large(f"arrows that cross more than {MAX_SPAN:,} columns in all")
-    easy = span <= _EASY_SPAN
+    easy = sum(spans) <= _EASY_SPAN
+    feeders = Counter(arrow.head for arrow in scene.arrows if "leaf" not in arrow.tail.marks)
+    # The neurons of one layer all feed those of the next, and their arrows need room to cross.
+    dense = any(count > 1 and "neuron" in box.marks for box, count in feeders.items())
     labelled = easy and any(arrow.label for arrow in scene.arrows)
+
     graph = Digraph("gradients")
     graph.attr(rankdir="TB" if scene.request.vertical else "LR", bgcolor=LIGHT["paper"], pad="0.15")
-    graph.attr(nodesep="0.22", ranksep="0.3" if labelled else "0.45" if easy else "0.9")
+    graph.attr(nodesep="0.22", ranksep="1" if dense or not easy else "0.3" if labelled else "0.45")
     if not easy:
         graph.attr(nslimit="0.2", mclimit="0.2")
+    if sum(spans) > _CURVED_SPAN:
+        graph.attr(splines="line")
+    if dense and max(spans) == 1:
+        tail, head = "sn" if scene.request.vertical else "ew"
+        graph.attr(splines="line")
+        graph.attr("edge", tailport=tail, headport=head)
     graph.attr("node", shape="box", style="rounded,filled", fontname="Arial", margin="0.11,0.05")
     graph.attr("node", **_coloured({"color": "line", "fillcolor": "box", "penwidth": "1.1"}))
     graph.attr("edge", **_coloured({"color": "line", "fontcolor": "soft", "penwidth": "1.1"}))
     graph.attr("edge", fontname="Arial", fontsize="12", arrowsize="0.7")
     if caption and scene.caption:
         graph.attr(label=_table(scene.caption, caption=True), labeljust="l", fontname="Arial")
+
     for box in scene.boxes.values():
-        label = _table(box.lines, dim="dim" in box.marks, room=(room or {}).get(box.id, 0))
-        graph.node(box.id, label, **_look(box, _BOXES))
+        look = _look(box, _BOXES)
+        if easy and feeders[box] > 2 and "added" not in box.marks:
+            look["ordering"] = "in"  # samples and neurons from top to bottom, as they are numbered
+        width = (room or {}).get(box.id, 0)
+        graph.node(box.id, _table(box.lines, dim="dim" in box.marks, room=width), **look)
     for arrow in scene.arrows:
-        text = {"label" if easy else "xlabel": f" {arrow.label} "} if arrow.label else {}
-        graph.edge(arrow.tail.id, arrow.head.id, **text, **_look(arrow, _ARROWS), **_course(arrow))
+        look = _look(arrow, _ARROWS)
+        if arrow.label:
+            look["label" if labelled else "xlabel"] = f" {arrow.label} "
+            look["class"] += " loose" * (not labelled)
+        if not dense and "folded" in arrow.tail.marks and "leaf" not in arrow.tail.marks:
+            look["weight"] = "20"  # layers and time steps in a line; shared weights bend to them
+        graph.edge(arrow.tail.id, arrow.head.id, **look)
     return graph
 
 
-def _course(arrow: Arrow) -> dict[str, str]:
-    """Keep a chain of layers or time steps straight, and let the shared weights bend to it."""
-    if "folded" not in arrow.head.marks or "folded" not in arrow.tail.marks:
-        return {}
-    return {} if "leaf" in arrow.tail.marks else {"weight": "20"}
-
-
-def _span(scene: Scene) -> int:
-    """Estimate how many columns the arrows cross in all, which governs the time for a layout."""
+def _spans(scene: Scene) -> list[int]:
+    """Estimate how many columns each arrow crosses. Their sum governs the time for a layout."""
     column = dict.fromkeys(scene.boxes.values(), 0)
     for arrow in reversed(scene.arrows):
         column[arrow.tail] = max(column[arrow.tail], column[arrow.head] + 1)
-    return sum(abs(column[arrow.tail] - column[arrow.head]) for arrow in scene.arrows)
+    return [abs(column[arrow.tail] - column[arrow.head]) for arrow in scene.arrows]
 
 
 def _look(part: Box | Arrow, looks: dict[str, dict[str, str]]) -> dict[str, str]:

@@ -116,6 +116,8 @@ def _choices(fold: tuple[str, ...] | None, scopes: set[scope]) -> list[Choice | 
         "layer": lambda s: s.kind in ("neuron", "step", "layer"),
     }
     if fold is None:
+        if {"derivative", "layer"} <= kinds:  # each neuron's weights would be drawn twice over
+            kinds.discard("neuron")
         ladder = [choice for kind, choice in by_kind.items() if kind in kinds]
         own: list[Choice] = [lambda s: s._parent is not None, lambda s: True]
         return [None, *ladder, *(own if scopes else [_sums_alone])]

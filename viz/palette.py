@@ -1,4 +1,4 @@
-"""The colours. Orange against blue suits colour-blind readers, and no meaning rests on hue alone."""
+"""The colours. Orange against blue suits colour-blind readers, and hue is never the only cue."""
 
 import re
 

@@ -31,12 +31,18 @@ def explain_paths(
     """Write a heading, and a line for each path to `wrt`. `call` names a node along the way."""
     number, best = _search(survey, wrt, lit)
     total = survey.grads[wrt]
+    long = any(len(_edges(route)) > _MOST_FACTORS for route in best)
     if number == 1:
-        return [f"{title} = {show(total)},  the product along its one path", _product(best[0])]
+        return [
+            f"{title} = {show(total)},  the product along its one path",
+            _product(best[0], long),
+        ]
     if number > _MOST_PATHS:
         best = best[:-1]
     lines = [f"{title} = {show(total)},  the sum over {_many(number)} paths"]
-    lines += [f"{way}:   {_product(r)}" for way, r in zip(_ways(best, call), best, strict=True)]
+    lines += [
+        f"{way}:   {_product(r, long)}" for way, r in zip(_ways(best, call), best, strict=True)
+    ]
     if number > len(best):
         rest = total - sum(route.product for route in best)
         if best[-1].size == 0 or abs(rest) < 1e-13 * best[0].size:  # only rounding is left
@@ -85,9 +91,9 @@ def _edges(route: _Route) -> list[_Route]:
     return edges[::-1]
 
 
-def _product(route: _Route) -> str:
+def _product(route: _Route, skip_ones: bool) -> str:
     slopes = [edge.slope for edge in _edges(route)] or [1.0]
-    if len(slopes) > _MOST_FACTORS:
+    if skip_ones:
         slopes = [slope for slope in slopes if slope != 1] or [1.0]
     factors = [show(slopes[0]), *map(signed, slopes[1:_MOST_FACTORS])]
     if len(slopes) > _MOST_FACTORS:

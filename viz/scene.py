@@ -59,6 +59,7 @@ class Scene:
         newest = any(last._scope is root._scope for root in self.request.roots)
         marks = {
             "folded": isinstance(unit, Group),
+            "neuron": isinstance(unit, Group) and getattr(unit.scope, "kind", "") == "neuron",
             "leaf": last.op is None,
             "added": added and (newest or not self._of_derivatives),
             "earlier": added and not newest and self._of_derivatives,

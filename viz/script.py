@@ -77,6 +77,7 @@ class _Backward:
         [self.root] = scene.request.roots
         self.final = {self.root: 1.0} | {step.operand: step.after for step in taken}
         self.held = {self.root: 1.0}
+        self.to_come = Counter(step.operand for step in taken)
         by_edge = {edge: arrow for arrow in scene.arrows for edge in arrow.edges}
         self.along: dict[Arrow, list[Step]] = defaultdict(list)
         self.inside: dict[Unit, list[Step]] = defaultdict(list)
@@ -84,8 +85,9 @@ class _Backward:
         for step in taken:
             unit = scene.view.unit(step.operand)
             if arrow := by_edge.get((step.node, step.position)):
-                self.along[arrow].append(step)
-            elif unit in scene.boxes:
+                if "dim" not in arrow.marks:
+                    self.along[arrow].append(step)
+            elif unit in scene.boxes and "dim" not in scene.boxes[unit].marks:
                 within = unit is scene.view.unit(step.node)
                 (self.inside if within else self.unseen)[unit].append(step)
         self.units = {box: unit for unit, box in scene.boxes.items()}
@@ -102,12 +104,8 @@ class _Backward:
                 if arrow.head is box and arrow in self.along:
                     yield from self._arrow(arrow)
         if self.scene.request.wrt is not None:
-            yield Frame(
-                "Backward", [("Paths" if k == 0 else "", text) for k, text in self._paths()]
-            )
-
-    def _paths(self) -> Iterator[tuple[int, str]]:
-        return enumerate(text for role, text in self.scene.caption if role != "key")
+            lines = [text for role, text in self.scene.caption if role != "key"]
+            yield Frame("Backward", [("" if k else "Paths", x) for k, x in enumerate(lines)])
 
     def _of(self, node: Value) -> str:
         return partial(self.name(self.root), self.name(node))
@@ -175,7 +173,8 @@ class _Backward:
             f" = contribution {show(step.contribution)}"
         )
         numbers += ": the gate is closed" * self.scene.survey.closed(step.node, step.position)
-        state = state if unit is x else "final" if self.held[x] == self.final[x] else "so far"
+        if unit is not x:  # the box's other outputs may still be waiting
+            state = "a partial sum" if self.to_come[x] else "final"
         change = f"{self._of(x)}:  {old} → {show(self.held[x])}   ({state})"
         frame.rows = [self._rule(step), ("Numbers", numbers), ("Gradient", change)]
         return frame
@@ -185,7 +184,7 @@ class _Backward:
         old = gradient_text(outputs, self.held)
         frame, state = self._arrive(unit, along)
         rule = f"{counted(len(along), 'edge')} {whence}: each adds upstream × local to a gradient"
-        change = f"{old} → {gradient_text(outputs, self.held).split()[1]}   ({state})"
+        change = f"{old} → {frame.changes[frame.target][1].split()[1]}   ({state})"
         frame.rows = [("Rule", rule), self._sample(along), ("Gradient", change)]
         return frame
 
@@ -194,11 +193,10 @@ class _Backward:
         title = self.scene.words.titles[group]
         rule = f"{counted(len(inside), 'edge')} inside {title}: each adds upstream × local"
         rows = [("Rule", rule), self._sample(inside)]
-        if group.weights and self.scene.lit is None:
+        if group.weights:
             size = gradient_text(group.weights, self.final)
             rows.append(("Gradient", f"{size} for its {counted(len(group.weights), 'weight')}"))
-        state = "spent" if self.scene.lit is None else "final"
-        changes = {box.id: (state, gradient_text(group.outputs, self.final))}
+        changes = {box.id: ("spent", gradient_text(group.outputs, self.final))}
         return Frame("Backward", rows, changes, box.id)
 
     def _sample(self, along: list[Step]) -> Row:
@@ -212,13 +210,15 @@ class _Backward:
     def _arrive(self, unit: Unit, along: list[Step]) -> tuple[Frame, str]:
         """Add the contributions to a box, and say whether more are to come."""
         for step in along:
+            self.to_come[step.operand] -= 1
             self.held[step.operand] = self.held.get(step.operand, 0.0) + step.contribution
         self.awaited[unit] -= 1
         box, more = self.scene.boxes[unit], self.awaited[unit]
         if not more:
-            self.held |= {node: self.final[node] for node in _outputs(unit) if node in self.final}
-        text = gradient_text(_outputs(unit), self.held)
-        change = ("partial", f"{text} + …") if more else ("final", text)
+            self.held |= {x: self.final[x] for x in _outputs(unit) if not self.to_come[x]}
+        text = gradient_text(_outputs(unit), self.held if more else self.final)
+        tail = " + …" if len(_outputs(unit)) == 1 else " so far"  # norms do not add up
+        change = ("partial", text + tail) if more else ("final", text)
         state = f"a partial sum: {more} more to come" if more else "final"
         return Frame("Backward", [], {box.id: change}, box.id), state
 

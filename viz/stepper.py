@@ -25,6 +25,7 @@ from viz.svg import image, tidy, write
 
 MAX_EDGES = 100_000
 _ROWS_IN_REPR = 40
+_COLUMNS = "step", "from", "to", "upstream", "× local", "= contribution", "gradient"
 
 
 def step(
@@ -58,9 +59,8 @@ class Stepper:
 
     def __init__(self, scene: Scene, quiz: bool) -> None:
         taken = steps(scene.request.roots[0]) if scene.request.grads else None
-        if taken and scene.lit is not None:
-            taken = [step for step in taken if step.operand in scene.lit]
-        self._scene, self._taken, self._quiz = scene, taken or [], quiz
+        self._scene, self._quiz = scene, quiz
+        self._taken = [s for s in taken or () if scene.lit is None or s.operand in scene.lit]
         self._script = write_script(scene, taken, quiz)
         self._title = describe(scene)
         room: dict[str, int] = {}
@@ -127,6 +127,7 @@ class Stepper:
         for k, row in enumerate([heading, *frame.rows]):
             for x, text, colour in zip(("12", "88"), row, ("soft", "ink"), strict=True):
                 place = {"x": x, "y": f"{height + 20 + 22 * k:.0f}", "font-size": "14"}
+                place["xml:space"] = "preserve"
                 SubElement(svg, "text", place, fill=LIGHT[colour]).text = text and visible(text)
         return write(svg)
 
@@ -153,7 +154,7 @@ class Stepper:
 
     def _table(self, taken: list[Step]) -> str:
         name = self._scene.words.name
-        rows = [("step", "from", "to", "upstream", "× local", "= contribution", "gradient")]
+        rows: list[tuple[str, ...]] = [_COLUMNS]
         for k, step in enumerate(taken, 1):
             names = (visible(name(node)) for node in (step.node, step.operand))
             numbers = map(show, (step.upstream, step.local, step.contribution))
@@ -199,6 +200,6 @@ def _plain(frame: Frame) -> dict[str, Any]:
 
 
 def _asset(name: str) -> str:
-    """Read a file of this package, without the indents and comment lines that outputs would repeat."""
+    """Read a file of this package, less the indents and comments that each output would repeat."""
     lines = (line.strip() for line in files("viz").joinpath(name).read_text("utf-8").splitlines())
     return "\n".join(line for line in lines if line and not line.startswith(("//", "/*")))

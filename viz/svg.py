@@ -3,6 +3,7 @@
 import re
 from base64 import b64encode
 from html import escape
+from operator import mul
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
 from viz.dot import visible
@@ -20,7 +21,7 @@ def tidy(raw: bytes, lines: dict[str, list[Line]], title: str) -> Element:
         element.text = element.text if element.tag == "text" else None
         element[:] = [child for child in element if not child.tag.endswith("title")]
         for key, x in list(element.attrib.items()):
-            if key == "font-family" or key.endswith("space"):
+            if key == "font-family" or (key.endswith("space") and "  " not in (element.text or "")):
                 del element.attrib[key]
             elif key in ("d", "points", "x", "y", "font-size"):
                 element.set(key, _NUMBER.sub(lambda match: _short(float(match[0])), x))
@@ -33,11 +34,13 @@ def tidy(raw: bytes, lines: dict[str, list[Line]], title: str) -> Element:
                 text.text = visible(line)
         elif group.get("class", "").startswith("edge"):
             for text in group.findall("text"):  # Graphviz sets it on the line itself
-                text.set("y", _short(float(text.attrib["y"]) - 2))
+                x, y = float(text.attrib["x"]), float(text.attrib["y"])
+                if "loose" in group.attrib["class"]:  # or, if it had no time, somewhere near
+                    x, y = _halfway(group[0].attrib["d"])
+                text.attrib |= {"x": _short(x), "y": _short(y - 2.5)}
     svg.attrib |= {
         "xmlns": "http://www.w3.org/2000/svg",
         "font-family": "Arial, Helvetica, 'Liberation Sans', sans-serif",
-        "xml:space": "preserve",
         "style": "max-width:100%;height:auto",
         "role": "img",
     }
@@ -57,6 +60,16 @@ def _as_rectangle(shape: Element) -> str:
     return _short((min(xs) + max(xs)) / 2)
 
 
+def _halfway(path: str) -> tuple[float, float]:
+    """Return a point in the middle of a chain of cubic curves."""
+    numbers = [float(x) for x in _NUMBER.findall(path)]
+    curves = len(numbers) // 6
+    weights = (1, 3, 3, 1) if curves % 2 else (8, 0, 0, 0)
+    start = 6 * (curves // 2)
+    x, y = (sum(map(mul, weights, numbers[start + axis :: 2])) / 8 for axis in (0, 1))
+    return x, y
+
+
 def _short(x: float) -> str:
     return f"{x:.1f}".removesuffix(".0")
 
@@ -67,7 +80,7 @@ def write(svg: Element) -> str:
 
 
 def image(svg: str, description: str, css: str = "") -> str:
-    """Wrap a drawing as an `<img>`, which follows a dark theme and is kept in untrusted notebooks."""
+    """Wrap a drawing as an `<img>`, which follows a dark theme and survives untrusted pages."""
     dark = recolour(DARK, svg) + fill_in(DARK, css)
     style = f"<style>@media (prefers-color-scheme:dark){{{dark}}}</style></svg>"
     data = b64encode((svg.removesuffix("</svg>") + style).encode()).decode()

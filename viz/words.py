@@ -2,7 +2,6 @@
 
 from collections import Counter
 from math import hypot
-from os.path import commonprefix
 
 from autograd import Value
 from autograd.floats import show
@@ -66,7 +65,7 @@ class Words:
         stems = list(dict.fromkeys(name.partition("[")[0] for name in names))
         if all(stems) and len(stems) <= 4:
             return clip(", ".join(stems))
-        return clip(f"{commonprefix(names)}…") if commonprefix(names) else "values"
+        return f"{clip(names[0])} … {clip(names[-1])}" if all(names) else "values"
 
     def _name_nodes(self, named: bool) -> None:
         names, request, units = self.names, self.request, self.view.units
@@ -112,7 +111,7 @@ class Words:
         name, grads = clip(known(node, self.names)), self.survey.grads
         if node in self.request.holds and node in self.request.roots:
             name = " = ".join(dict.fromkeys([name, self.derivative(node)]))
-        parts = list(dict.fromkeys(filter(None, [name, node.op and self.formula(node)])))
+        parts = list(dict.fromkeys(filter(None, [name, self.formula(node) if node.op else ""])))
         if len(parts) == 2 and len(" = ".join(parts)) > _INLINE:
             lines = [("title", name), *(("formula", x) for x in _wrap(f"= {parts[1]}"))]
         else:
