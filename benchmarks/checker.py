@@ -260,7 +260,7 @@ def measure(seeds, kinds=KINDS, verbose=False):
 
 
 def time_exercises():
-    """Yield the median time in ms of some usual exercises, answered rightly and wrongly."""
+    """Yield the median CPU time in ms of some usual exercises, answered rightly and wrongly."""
 
     def logistic(z):
         return 1 / (1 + np.exp(-z))
@@ -296,17 +296,17 @@ def time_exercises():
         for answer in right, lambda *xs, d=right: -d(*xs), lambda *xs, d=right: d(*xs) + 1:
             times = []
             for _ in range(21):
-                start = time.perf_counter()
+                start = time.process_time()
                 with contextlib.suppress(DerivativeError):
                     check_derivative(f, {name: answer}, shapes=shapes)
-                times.append(1000 * (time.perf_counter() - start))
+                times.append(1000 * (time.process_time() - start))
             medians.append(statistics.median(times))
         yield title, medians
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--first", type=int, default=100_000, help="the first seed")
+    parser.add_argument("--first", type=int, default=200_000, help="the first seed")
     parser.add_argument("--count", type=int, default=1000, help="how many expressions")
     parser.add_argument("--verbose", action="store_true", help="print each miss")
     options = parser.parse_args()

@@ -139,14 +139,10 @@ class Answers:
             given = {k if isinstance(k, tuple) else (k,) * self.order: x for k, x in answer.items()}
             return {key: given.get(key, Fault("is not in the returned dict")) for key in self.keys}
         if len(names) == 1:
-            shape = self.problem.shapes[names[0]] * self.order
-            wrapped = not self.problem.out_shape and getattr(as_floats(answer), "shape", None) == (
-                1,
-                *shape,
-            )
-            return {
-                self.keys[0]: answer[0] if wrapped and isinstance(answer, tuple | list) else answer
-            }
+            scalar = not self.problem.out_shape and self.problem.shapes[names[0]][:1] != (1,)
+            if scalar and isinstance(answer, tuple | list) and len(answer) == 1:
+                [answer] = answer  # a sequence with one slope for the one argument
+            return {self.keys[0]: answer}
         parts = [answer]
         for _ in range(self.order):
             if not all(_length(part) == len(names) for part in parts):
@@ -157,7 +153,7 @@ class Answers:
         return dict(zip(self.keys, parts, strict=True))
 
     def _caller(self, g: Any) -> Callable[[Point], Any]:
-        """Pass the arguments by name if `g` uses f's names, and else in f's order."""
+        """Make a function that calls `g` at a point, and gives a `Fault` if it raises."""
         if not callable(g):
             raise TypeError(
                 f"a derivative must be a function of {listing(self.problem.arguments)}, "

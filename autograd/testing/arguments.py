@@ -32,6 +32,13 @@ def as_floats(given: Any) -> Array | None:
     return np.array(flat, dtype=float).reshape(items.shape)
 
 
+def title_of(f: Any) -> str:
+    """Return what messages call f: the name of an op, a function or a module's class, else "f"."""
+    name = type(f).__name__ if hasattr(f, "forward") else getattr(f, "__name__", "")
+    name = f.name if isinstance(f, Op) else name
+    return name if name.isidentifier() else "f"
+
+
 def names_of(f: Any, mentioned: Sequence[str]) -> tuple[list[str], int]:
     """Name the arguments to give f, and count those that can go by position.
 

@@ -264,7 +264,7 @@ def _paired(others: dict[Value, float], e: Edge) -> float:
 
 def _has_twin(e: Edge) -> bool:
     operand = e.node.operands[e.position]
-    return e.node.op is not ops.sub and sum(x is operand for x in e.node.operands) > 1
+    return e.node.op in (ops.mul, ops.dot) and sum(x is operand for x in e.node.operands) > 1
 
 
 def _is_minus(e: Edge) -> bool:

@@ -36,6 +36,11 @@ class Marks:
         return bool(self.first or self.fault)
 
 
+def _overflowed(given: Array | Fault) -> bool:
+    """Where NumPy gives inf or nan, `math` raises one of these."""
+    return not isinstance(given, Fault) or isinstance(given.error, ArithmeticError | ValueError)
+
+
 class Marker:
     """Goes from point to point, and marks each answer right, wrong or too close to call."""
 
@@ -92,10 +97,7 @@ class Marker:
             block = marks.question.block
             given, clear = marks.question.read(answer), block(slopes.clear)
             if isinstance(given, Fault) or not np.isfinite(given).all():
-                arithmetic = not isinstance(given, Fault) or isinstance(
-                    given.error, ArithmeticError | ValueError
-                )
-                if arithmetic and (slopes.saturated or not (smooth and clear.any())):
+                if _overflowed(given) and (slopes.saturated or not (smooth and clear.any())):
                     marks.excused = True
                 else:
                     marks.fault = marks.fault or (slopes, given)

@@ -10,8 +10,7 @@ import numpy as np
 
 from autograd.derivative import grad
 from autograd.floats import NUMBERS, number, show
-from autograd.op import Op
-from autograd.testing.arguments import Array, Shape, as_floats, names_of
+from autograd.testing.arguments import Array, Shape, as_floats, names_of, title_of
 from autograd.testing.report import listing
 from autograd.testing.sampling import draw
 from autograd.value import Value
@@ -64,13 +63,9 @@ class Problem:
             raise TypeError(f"f must be a function, but got {type(f).__name__}")
         self.f, self.parameters = f, dict(parameters or {})
         self.present = {name: leaf._data for name, leaf in self.parameters.items()}
-        name = str(f.name if isinstance(f, Op) else getattr(f, "__name__", ""))
-        if hasattr(f, "forward") and not name:  # a module
-            name = type(f).__name__
-        self.name = name if name.isidentifier() else "f"
-        self.at: list[Any] = (
-            list(at) if isinstance(at, list | tuple) and at else [{} if at is None else at]
-        )
+        self.name = title_of(f)
+        at = {} if at is None else at
+        self.at: list[Any] = list(at) if isinstance(at, list | tuple) and at else [at]
         self.domain, self.declared = domain or {}, shapes or {}
         for option, given in ("at", self.at), ("domain", [domain]), ("shapes", [shapes]):
             if not all(x is None or isinstance(x, Mapping) for x in given):

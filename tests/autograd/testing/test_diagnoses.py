@@ -45,6 +45,7 @@ CASES = [
     (lambda x: 2**x, "x", lambda x: 0.693 * 2**x, "constant-factor", "rounded"),
     (lambda x: x * sin(x), "x", lambda x: x * math.cos(x), "missing-path", "x as the left factor"),
     (lambda x: x**x, "x", lambda x: x * x ** (x - 1), "missing-path", "x as the exponent"),
+    (lambda x: x / x + x, "x", lambda x: 1 + 2 / x, "sign", "x as the denominator"),
     (cos, "x", lambda x: 0, "missing-path", "always 0"),
     (exp, "x", lambda x: x, "wrong-rule", "the slope of exp(x)"),
     (lambda u, v: u / v, "v", lambda u, v: -u / v, "wrong-rule", "the slope of u/v"),

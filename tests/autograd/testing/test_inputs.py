@@ -31,6 +31,12 @@ def test_forms_of_a_derivative(derivative):
     assert check_derivative(f, derivative).variables == ("a", "b")
 
 
+def test_one_argument_may_have_its_slope_in_a_sequence():
+    assert check_derivative(sin, lambda x: [math.cos(x)]).variables == ("x",)
+    for n in 1, 3:
+        assert check_derivative(lambda w: w @ w, lambda w: list(2 * w), shapes={"w": n}).points > 8
+
+
 def test_a_fixed_argument_needs_no_slope():
     assert check_derivative(f, lambda a, b: 2 * a * b, at={"b": 3}).variables == ("a",)
     both = check_derivative(f, lambda a, b: (2 * a * b, a * a), at={"b": 3})
