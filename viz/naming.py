@@ -14,6 +14,7 @@ from autograd.notation import name_of, partial
 Names = dict[Value, str]
 
 _LONGEST_LIST = 1000  # a longer one is data, and not worth a search
+_LOOPS = "<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"  # their variables make poor names
 _SUBSCRIPT = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
@@ -21,7 +22,9 @@ _SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 def given_names(names: Mapping[Any, Any] | None) -> Names:
     """Name the unlabelled `Value`s in the variables of whoever called `viz`, then apply `names`."""
     frame = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+    while frame.f_back and (
+        frame.f_globals.get("__package__") == __package__ or frame.f_code.co_name in _LOOPS
+    ):
         frame = frame.f_back
     # IPython keeps past results in _, __ and _7.
     variables = [

@@ -115,7 +115,9 @@ class Scene:
         top = " + ".join(map(words.name, roots)) if len(roots) <= 3 else "sum of the roots"
         lines: list[Line] = []
         if request.verdict:
-            lines = [("text", line) for line in wrap(request.verdict, 100)]
+            lines = [
+                ("text", x) for line in request.verdict.split("\n") for x in wrap(line.strip(), 100)
+            ]
         elif request.wrt is not None and self.lit:
             title = partial(top, words.name(request.wrt))
             heading, *rest = explain_paths(self.survey, request.wrt, self.lit, title, words.stop)

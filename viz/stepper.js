@@ -98,9 +98,12 @@ function start(host, { controls, frames }) {
     const { key } = event;
     const on = event.composedPath()[0];
     if (event.ctrlKey || event.metaKey || event.altKey || on === $("jump")) return;
-    if (on === $("guess") && (on.value || !key.startsWith("Arrow"))) return;
-    if (key === " " && on.tagName === "BUTTON") return;
-    if (event.shiftKey && pans[key]) camera.pan(...pans[key]);
+    // JupyterLab cancels what Enter would do by itself, so that is done here too.
+    if (key === "Enter" && on === $("guess")) $("quiz").requestSubmit();
+    else if (key === "Enter" && on.tagName === "BUTTON") on.click();
+    else if (on === $("guess") && (on.value || !key.startsWith("Arrow"))) return;
+    else if (key === " " && on.tagName === "BUTTON") return;
+    else if (event.shiftKey && pans[key]) camera.pan(...pans[key]);
     else if (keys[key]) actions[keys[key]]();
     else return;
     event.preventDefault();
@@ -114,7 +117,8 @@ function start(host, { controls, frames }) {
   $("quiz").onsubmit = check;
   $("quiz").parentElement.hidden = !frames.some((frame) => frame.answer);
   for (const box of svg.querySelectorAll(".node")) {
-    $("jump").append(new Option(box.querySelector("text").textContent, box.id));
+    const title = [...box.querySelectorAll(".title")].map((line) => line.textContent).join(" ");
+    $("jump").append(new Option(title, box.id));
     box.onclick = () => camera.dragged() || jump(box.id);
   }
   $("jump").onchange = () => $("jump").value && jump($("jump").value);

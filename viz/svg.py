@@ -18,10 +18,10 @@ def tidy(raw: bytes, lines: dict[str, list[Line]], title: str) -> Element:
     svg = fromstring(raw)
     for element in svg.iter():
         element.tag, element.tail = element.tag.rpartition("}")[2], None
-        element.text = element.text if element.tag == "text" else None
+        element.text = (element.text or "").replace("\xa0", " ") * (element.tag == "text")
         element[:] = [child for child in element if not child.tag.endswith("title")]
         for key, x in list(element.attrib.items()):
-            if key == "font-family" or (key.endswith("space") and "  " not in (element.text or "")):
+            if key == "font-family" or (key.endswith("space") and "  " not in element.text):
                 del element.attrib[key]
             elif key in ("d", "points", "x", "y", "font-size"):
                 element.set(key, _NUMBER.sub(lambda match: _short(float(match[0])), x))

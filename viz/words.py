@@ -30,6 +30,8 @@ class Words:
 
     def name(self, node: Value) -> str:
         """Return what to call a node in a formula."""
+        if node.op and not known(node, self.names) and self.view.groups.get(node) in self.shown:
+            return clip(f"{node.op.name} in {self.stop(node)}")
         return clip(name_of(node, self.names, width=_LINE))
 
     def formula(self, node: Value) -> str:

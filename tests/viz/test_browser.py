@@ -1,0 +1,191 @@
+"""The stepper as a saved file, driven in Chromium."""
+
+import pytest
+from playwright.sync_api import expect
+
+import viz
+from autograd import Value, steps
+
+
+@pytest.fixture
+def show(page, tmp_path):
+    """Open a stepper's file. It must raise no error and ask for nothing else."""
+    faults = []
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or faults.append(r.url))
+
+    def open_saved(stepper):
+        stepper.save(tmp_path / "stepper.html")
+        page.goto((tmp_path / "stepper.html").as_uri())
+
+    yield open_saved
+    assert not faults
+
+
+def box(page, name):
+    return page.locator(".node").filter(has=page.get_by_text(name, exact=True))
+
+
+def at(page):
+    return int(page.get_by_role("slider").input_value())
+
+
+def test_each_step_shows_what_backward_does(page, show, neuron):
+    show(viz.step(neuron.L))
+    while "Forward" in page.locator("#place").inner_text():
+        page.keyboard.press("ArrowRight")
+    for step in steps(neuron.L):
+        page.keyboard.press("ArrowRight")
+        _, numbers, gradient = page.locator("dd").all_inner_texts()
+        assert numbers.startswith(f"upstream {step.upstream:.4g} × local ")
+        assert numbers.replace(")", "").endswith(
+            f"{step.local:.4g} = contribution {step.contribution:.4g}"
+        )
+        assert f"{step.before:.4g} → {step.after:.4g}" in gradient
+        assert page.locator(".edge[data-role=active]").count() == 1
+    neuron.L.backward()
+    for leaf in neuron.w, neuron.x, neuron.b:
+        expect(box(page, leaf.label).locator(".grad")).to_have_text(f"∇ {leaf.grad:.4g}")
+
+
+def test_the_page_and_the_frames_agree_in_any_order(page, show, lecture, see):
+    stepper = viz.step(lecture.loss)
+    show(stepper)
+    frames = stepper.frames()
+    for k in len(frames) - 1, 3, 40, 25, 0:
+        page.get_by_role("slider").fill(str(k))
+        shown = page.locator(".node").evaluate_all(
+            "boxes => boxes.map(b => [b.dataset.state, b.dataset.role ?? null,"
+            " [...b.querySelectorAll('text')].map(t => t.textContent || null)])"
+        )
+        assert shown == [[b.state, b.role, b.lines] for b in see(frames[k]).boxes]
+
+
+def test_unreached_zero_partial_and_final_all_look_different(page, show):
+    a, b = Value(3.0), Value(0.0)
+    show(viz.step(a * b + b))
+    expect(page.locator(".node[data-state=future] .value").first).to_be_hidden()
+    looks = {}
+    for _ in range(8):
+        page.keyboard.press("ArrowRight")
+        for name in "ab":
+            text, colour = (
+                box(page, name)
+                .locator(".grad")
+                .evaluate("t => [t.textContent, getComputedStyle(t).fill]")
+            )
+            looks[text] = colour
+    assert set(looks) == {"", "∇ ?", "∇ 0", "∇ 1 + …", "∇ 4"}
+    assert len({looks["∇ ?"], looks["∇ 0"], looks["∇ 1 + …"]}) == 3
+
+
+def test_buttons_keys_and_play(page, show, neuron):
+    page.clock.install()
+    stepper = viz.step(neuron.L)
+    show(stepper)
+    last = len(stepper.frames()) - 1
+    for name, place in ("Next step", 1), ("Last step", last), ("Previous step", last - 1):
+        page.get_by_role("button", name=name).click()
+        assert at(page) == place
+    for key, place in ("Home", 0), ("ArrowLeft", 0), ("End", last), ("ArrowRight", last):
+        page.keyboard.press(key)
+        assert at(page) == place
+    page.get_by_role("slider").press("ArrowLeft")
+    assert at(page) == last - 1  # one step, not the slider's and ours
+
+    page.get_by_role("button", name="First step").click()
+    page.get_by_role("button", name="Play").click()
+    page.clock.run_for(3000)
+    page.get_by_role("button", name="Pause").click()
+    paused = at(page)
+    page.clock.run_for(3000)
+    assert at(page) == paused >= 3
+    page.locator("#stage").press(" ")
+    page.clock.run_for(60_000)
+    assert at(page) == last
+    expect(page.get_by_role("button", name="Play")).to_be_visible()
+
+
+def test_every_control_is_labelled_and_reached_by_tab(page, show, neuron):
+    show(viz.step(neuron.L))
+    controls = page.locator(".bar button, .bar input, .bar select, #stage").all()
+    assert len(controls) == 11
+    for control in controls:
+        page.keyboard.press("Tab")
+        expect(control).to_be_focused()
+        assert len(control.get_attribute("aria-label") or control.inner_text()) > 3
+
+
+def test_jumping_to_a_node(page, show, neuron):
+    show(viz.step(neuron.L))
+    for state in "partial", "final":
+        box(page, "w").click()
+        expect(box(page, "w")).to_have_attribute("data-state", state)
+    page.get_by_label("Jump to a node").select_option(label="a = σ(z)")
+    expect(page.locator("dd").first).to_have_text("a = σ(z)")
+
+
+def test_the_view_follows_the_active_edge_and_can_be_moved(page, show):
+    y = Value(0.5)
+    for _ in range(25):
+        y = y.sin()
+    show(viz.step(y))
+    svg = page.locator("#stage svg")
+    assert svg.bounding_box()["width"] > 2000
+    for k in 24, 1, 40, 28:
+        page.get_by_role("slider").fill(str(k))
+        expect(page.locator(".edge[data-role=active] polygon")).to_be_in_viewport(ratio=0.99)
+
+    start = svg.bounding_box()
+    page.mouse.move(300, start["y"] + 30)
+    page.mouse.down()
+    page.mouse.move(500, start["y"] + 30, steps=4)
+    page.mouse.up()
+    page.keyboard.press("Shift+ArrowLeft")
+    assert svg.bounding_box()["x"] == pytest.approx(start["x"] + 280, abs=2) and at(page) == 28
+    page.keyboard.press("+")
+    assert svg.bounding_box()["width"] == pytest.approx(1.25 * start["width"], abs=1)
+    page.get_by_role("button", name="Fit").click()
+    assert svg.bounding_box()["width"] < 1200
+
+
+def test_the_quiz_asks_before_it_shows(page, show):
+    x = Value(4.0)
+    show(viz.step(x * -0.25 + x * 3, quiz=True))
+    answer = page.get_by_label("Your answer")
+    while not answer.is_visible():
+        page.keyboard.press("ArrowRight")
+    asked = at(page)
+    expect(page.locator(".node[data-role=active] .grad")).to_have_text("∇ ?")
+    for guess, verdict in ("", "Type a number"), ("one", "Type a number"), ("1.1", "Not yet"):
+        answer.fill(guess)
+        answer.press("Enter")
+        expect(page.get_by_role("status")).to_contain_text(verdict)
+        assert at(page) == asked
+    page.get_by_role("button", name="Show the answer").click()
+    expect(page.locator(".node[data-role=active] .grad")).to_have_text("∇ 1")
+    for guess in "1", "3.0", "11/4":  # by keyboard alone
+        page.keyboard.press("ArrowRight")
+        page.keyboard.type(guess + "\n")
+        expect(page.get_by_role("status")).to_contain_text("Right")
+    expect(box(page, "x").locator(".grad")).to_have_text("∇ 2.75")
+
+
+def test_hostile_labels_stay_text(page, show, hostile):
+    show(viz.step(hostile.root, fold=False))
+    assert set(hostile.labels) <= set(page.locator(".node .title").all_text_contents())
+    for label in hostile.labels:
+        page.get_by_label("Jump to a node").select_option(label=label)
+        assert label in page.locator("dd").first.text_content()
+    assert page.evaluate("window.hacked") is None
+
+
+def test_both_themes(page, show, neuron):
+    show(viz.step(neuron.L))
+    for scheme, paper, ink in (
+        ("light", "rgb(255, 255, 255)", "rgb(27, 36, 51)"),
+        ("dark", "rgb(17, 17, 17)", "rgb(232, 235, 240)"),
+    ):
+        page.emulate_media(color_scheme=scheme)
+        expect(page.locator(".stepper")).to_have_css("background-color", paper)
+        expect(page.locator(".node .title").first).to_have_css("fill", ink)

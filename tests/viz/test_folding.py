@@ -1,0 +1,131 @@
+import math
+import random
+
+import pytest
+
+import nn
+import viz
+from autograd import Value, grad, scope, total
+
+
+def norm(values):
+    return f"‖∇‖ {math.hypot(*(v.grad for v in values)):.4g}"
+
+
+def chain(length):
+    x = Value(0.5, label="x")
+    for _ in range(length):
+        x = x.sin()
+    return x
+
+
+def test_the_lectures_loss_fits_one_screen(lecture, see):
+    picture = see(viz.draw(lecture.loss))
+    assert picture.width < 1000 and picture.height < 600
+    lecture.loss.backward()
+    assert picture["w1, b1"].lines[1:] == ["20 weights", norm(lecture.model.layers[1].parameters())]
+    assert {f"layer {k} #{n}" for k in range(3) for n in range(1, 5)} <= set(picture.titles)
+    assert f"loss = {lecture.loss.data:.4g}" in picture["sum"].lines
+
+
+def test_fold_false_shows_every_value(lecture, see):
+    picture = see(viz.draw(lecture.loss, fold=False))
+    assert len(picture.boxes) == 41 + 4 * (8 + 8 + 1 + 3) and not picture.marked("folded")
+
+
+def test_a_folded_box_has_its_size_and_gradient_norm(see):
+    random.seed(0)
+    layer = nn.Layer(3, 4, activation="tanh")
+    h = layer([1.0, 2.0, 3.0])
+    loss = total([x * x for x in h])
+    loss.backward()
+    assert see(viz.draw(loss, fold="layer"))["Layer"].lines == [
+        "Layer",
+        "h: 4 outputs",
+        norm(h),
+        f"16 weights, {norm(layer.parameters())}",
+        "8 nodes",
+    ]
+    by_neuron = see(viz.draw(loss, fold="neuron"))
+    assert by_neuron["Layer / neuron 2"].lines[2] == f"∇ {h[2].grad:.4g}"
+
+
+@pytest.mark.parametrize("fold", ["step", None])
+def test_time_steps(fold, see):
+    random.seed(0)
+    model = nn.Sequential(nn.Recurrent(nn.LSTMCell(2, 3)), nn.Linear(3, 1))
+    picture = see(viz.draw(model([[1.0, 0.0]] * 5), fold=fold))
+    steps = [picture[f"t = {t}"] for t in range(5)]
+    lefts = [float(step.shape["x"]) for step in steps]
+    assert lefts == sorted(lefts) and len(picture.boxes) == 7
+
+
+def test_a_scope_of_ones_own(see):
+    x = Value(2.0)
+    with scope("<block>"):
+        y = (x * Value(3.0) + 1) * x
+    z = y * 2
+    picture = see(viz.draw(z, fold="<block>"))
+    assert picture.titles == ["x", "<block>", "z = y·2"]
+    assert picture["<block>"].lines[1:] == ["y = 14", "∇ 2", "4 nodes"]
+    with pytest.raises(ValueError, match="which has '<block>'"):
+        viz.draw(z, fold="block")
+
+
+def test_wrt_keeps_a_box_of_its_own(lecture, see):
+    w = lecture.model.parameters()[1]
+    lecture.loss.backward()
+    picture = see(viz.draw(lecture.loss, wrt=w))
+    assert picture[w.label].lines[2] == f"∇ {w.grad:.4g}"
+    assert picture["w0, b0"].lines[1] == "15 weights"
+
+
+def test_a_large_derivative_folds_too(lecture, see):
+    picture = see(viz.draw(grad(lecture.loss, lecture.model.parameters()[1])))
+    assert len(picture.boxes) < 50 and "back through layer 1" in picture.text
+
+
+def test_depth(neuron, see):
+    picture = see(viz.draw(neuron.L, around=neuron.z, depth=1))
+    assert sorted(picture.titles) == ["a = σ(z)", "b", "w·x", "z = w·x + b"]
+    assert picture["b"].lines[2] == "∇ -0.1471"  # still the gradient of L
+    assert "2 operands not shown" in picture["w·x"].lines
+    assert len(see(viz.draw(chain(5000), depth=3)).boxes) == 4
+    assert len(see(viz.draw(neuron.L, depth=0)).boxes) == 1
+
+
+def test_too_much_is_refused_with_advice():
+    w = reused = Value(1.0)
+    for _ in range(200):
+        reused = reused * w
+    for root, words in (
+        (chain(400), "300 boxes"),
+        (total([w] * 2000), "arrows"),
+        (reused, "columns"),
+    ):
+        with pytest.raises(ValueError, match=f"{words}.*depth=.*fold="):
+            viz.draw(root)
+    with pytest.raises(ValueError, match="too many to draw"):
+        viz.draw(chain(130_000))
+
+
+def test_derivatives_of_a_list(neuron, see):
+    gallery = viz.derivatives(neuron.L, [neuron.w, neuron.b])
+    assert [d.svg for d in gallery] == [viz.draw(neuron.L, wrt=v).svg for v in (neuron.w, neuron.b)]
+    assert gallery._repr_html_().count("<img") == 2
+    [graph] = viz.derivatives(neuron.L, [neuron.b], view="graph")
+    assert "∂L/∂b" in " ".join(see(graph).marked("added"))
+
+
+def test_derivatives_of_a_model_stay_small_in_a_notebook(lecture):
+    gallery = viz.derivatives(lecture.loss, lecture.model)
+    html = gallery._repr_html_()
+    assert len(gallery) == 41 and len(html) < 600_000
+    assert f"{41 - html.count('<img')} more" in html
+
+
+def test_labels_do_not_choose_where_files_go(tmp_path):
+    a, b, c = Value(1.0, label="../up"), Value(2.0, label="w[0,1]"), Value(3.0, label="w[0,1]")
+    written = viz.derivatives(a * b * c, [a, b, c]).save(tmp_path / "new")
+    assert [path.name for path in written] == ["1-up.svg", "2-w-0-1.svg", "3-w-0-1.svg"]
+    assert sorted(tmp_path.rglob("*.svg")) == written
