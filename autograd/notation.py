@@ -106,6 +106,8 @@ def _apply(node: Value, operand: Callable[[int], Text]) -> Text:
         return _sum(terms if ops.is_constant(node.operands[-1], 0) else [*terms, operand(2 * n)])
     if op is ops.total:
         return _sum(_some(count, operand))
+    if op is ops.pick and type(index := node.operands[0]) is float:
+        return f"pick({operand(int(index) + 1)[0]})", ATOM
     if op is ops.pick:
         choices = ", ".join(text for text, _ in _some(count - 1, lambda i: operand(i + 1)))
         return f"[{choices}][{operand(0)[0]}]", ATOM

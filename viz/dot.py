@@ -7,9 +7,9 @@ import unicodedata
 from collections import Counter
 from typing import TYPE_CHECKING
 
-from viz.folding import too_large
 from viz.palette import LIGHT
 from viz.scene import Arrow, Box, Scene
+from viz.view import too_large
 from viz.words import Line
 
 if TYPE_CHECKING:
@@ -75,7 +75,9 @@ def to_digraph(
         graph.attr(nslimit="0.2", mclimit="0.2")
     if sum(spans) > _CURVED_SPAN:
         graph.attr(splines="line")
-    if dense and max(spans) == 1:
+    # Straight arrows leave their labels behind, which matters only where they fan out.
+    users = Counter(arrow.tail for arrow in scene.arrows)
+    if dense and max(spans) == 1 and not any(a.label and users[a.tail] > 1 for a in scene.arrows):
         tail, head = "sn" if scene.request.vertical else "ew"
         graph.attr(splines="line")
         graph.attr("edge", tailport=tail, headport=head)

@@ -6,10 +6,11 @@ from math import hypot
 from autograd import Value
 from autograd.floats import show
 from autograd.notation import expression, name_of
-from viz.folding import Group, Unit, View, is_weight, lineage
+from viz.folding import Group, Unit, is_weight, lineage
 from viz.naming import derivative_name, known, spare_names
 from viz.request import Request
 from viz.survey import Survey, closed_relu
+from viz.view import View
 
 _INLINE = 16  # a longer expression gets a name, so that its users need not repeat it
 _LINE = 24  # characters in a line of a box
