@@ -62,6 +62,8 @@ def test_runs_from_top_to_bottom(name, tmp_path):
     assert set(folder.rglob("*")) == before
     for cell in code_cells(notebook):
         assert "Warning:" not in printed(cell), cell.source
+        if "subprocess.run" in cell.source:  # the pytest lesson: one test passes and one fails
+            assert printed(cell).startswith(".F")
 
 
 @each_notebook
