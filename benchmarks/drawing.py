@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import nn
 import viz
-from autograd import Value, grad, total
+from autograd import Value, dot, grad, total
 
 RUNS = 5
 
@@ -43,7 +43,7 @@ def doubled(times: int) -> tuple[Value, Value]:
     """Return a root with 2 ** `times` paths to a leaf, and the leaf."""
     y = x = Value(1.0, label="x")
     for _ in range(times):
-        y = y + y
+        y = dot([0.5, 0.5], [y, y])
     return y, x
 
 
@@ -81,9 +81,9 @@ def main() -> None:
     root, x = doubled(50)
     drawing("`wrt=` over 2⁵⁰ paths", root, wrt=x)
     drawing("300 boxes in a chain", chain(300))
-    drawing("one weight used in 150 steps", reused(150))
+    drawing("one weight used in 139 steps", reused(139))
     drawing("300 boxes, 900 arrows at random", tangle(300, 20, 3))
-    drawing("150 boxes, 450 long arrows at random", tangle(150, 100, 3))
+    drawing("140 boxes, 420 long arrows at random", tangle(140, 100, 3))
     dense = loss_of(nn.MLP(2, [30, 30, 1]), 2, 1)
     drawing('`MLP(2, [30, 30, 1])` with `fold="neuron"`', dense, fold="neuron")
     digits = nn.MLP(64, [32, 10])
@@ -91,8 +91,14 @@ def main() -> None:
     drawing("`MLP(64, [32, 10])`, loss on 32 samples", batch)
     drawing("the graph of one of its derivatives", grad(batch, digits.parameters()[0]))
     drawing("`MLP(784, [128, 10])`, loss on 1 sample", loss_of(nn.MLP(784, [128, 10]), 784, 1))
-    lstm = total(list(nn.Recurrent(nn.LSTMCell(8, 32))([[0.1] * 8] * 30)))
+    cell = nn.LSTMCell(8, 32)
+    lstm = total(list(nn.Recurrent(cell)([[0.1] * 8] * 30)))
     drawing("`LSTMCell(8, 32)` over 30 steps", lstm)
+    drawing("the same with `wrt=`", lstm, wrt=cell.parameters()[0])
+    root, x = doubled(24_000)
+    drawing("paths through 24,000 values, `depth=5`", root, wrt=x, depth=5)
+    drawing("119,000 values, `depth=5`", chain(119_000), depth=5)
+    del batch, lstm, root
     drawing("2,000 boxes", chain(2000))
     drawing("a million values", chain(1_000_000))
     for size in 50, 100, 200:

@@ -94,7 +94,9 @@ def boundary(
     ax = _axes(ax)
     colours = np.array([to_rgb(f"C{k}") for k in range(classes)])
     regions = 0.75 + 0.25 * colours[decide(grid)]
-    ax.imshow(regions, extent=(low[0], high[0], low[1], high[1]), origin="lower", aspect="auto")
+    extent = (low[0], high[0], low[1], high[1])
+    # Flat colours, unblended, keep the picture small in a notebook.
+    ax.imshow(regions, extent=extent, origin="lower", aspect="auto", interpolation="nearest")
     for label in np.unique(labels):
         k = max(label, 0)
         style: dict[str, Any] = {"marker": _MARKERS[k % 10], "edgecolors": "white", "lw": 0.5}
@@ -170,7 +172,7 @@ def gradient_flow(root: Value, *, by: str | None = None, ax: Axes | None = None)
         ax.set_xlabel("time step")
     if any(0 < size < math.inf for _, size in sizes):
         ax.set_yscale("log")
-    ax.set_ylabel("gradient at the outputs (root mean square)")
+    ax.set_ylabel("gradient (root mean square)")
     return ax
 
 

@@ -1,8 +1,8 @@
 """The paths that make up a derivative: how many, and the largest few, without walking them all."""
 
 from collections.abc import Callable
-from heapq import nlargest
 from math import inf, isfinite
+from operator import attrgetter
 from typing import NamedTuple
 
 from autograd import Value
@@ -10,6 +10,7 @@ from autograd.floats import show
 from autograd.notation import signed
 from viz.survey import Survey
 
+MAX_ON_PATHS = 25_000
 _MOST_PATHS, _MOST_FACTORS = 6, 10
 _COUNTLESS = 10**300
 
@@ -29,6 +30,11 @@ def explain_paths(
     survey: Survey, wrt: Value, lit: set[Value], title: str, call: Callable[[Value], str]
 ) -> list[str]:
     """Write a heading, and a line for each path to `wrt`. `call` names a node along the way."""
+    if len(lit) > MAX_ON_PATHS:
+        raise ValueError(
+            f"the paths to wrt run through {len(lit):,} values, and the limit is {MAX_ON_PATHS:,}. "
+            "Take fewer samples or time steps, or use around= in place of wrt="
+        )
     number, best = _search(survey, wrt, lit)
     total = survey.grads[wrt]
     long = any(len(_edges(route)) > _MOST_FACTORS for route in best)
@@ -62,24 +68,23 @@ def _search(survey: Survey, wrt: Value, lit: set[Value]) -> tuple[int, list[_Rou
         if node not in lit or node is wrt:
             continue
         assert node.op
-        best = _largest(routes.pop(node))
+        best = routes.pop(node)
         for i, x in enumerate(node.operands):
             if x in lit:
                 counts[x] = min(counts[x] + counts[node], _COUNTLESS)
                 slope, kept = survey.slopes[node][i], routes[x]
-                floor = kept[_MOST_PATHS - 1].size if len(kept) >= _MOST_PATHS else -1.0
+                had = len(kept)
+                floor = kept[-1].size if had == _MOST_PATHS else -1.0
                 for route in best:
                     product = node.op._chain(route.product, slope)
                     size = abs(product) if product == product else inf
                     if size <= floor:
                         break
                     kept.append(_Route(size, product, x, i, slope, route))
-                kept[:] = _largest(kept)
+                if len(kept) > had:
+                    kept.sort(key=attrgetter("size"), reverse=True)
+                    del kept[_MOST_PATHS:]
     return counts[wrt], routes[wrt]
-
-
-def _largest(routes: list[_Route]) -> list[_Route]:
-    return routes if len(routes) < 2 else nlargest(_MOST_PATHS, routes, key=lambda r: r.size)
 
 
 def _edges(route: _Route) -> list[_Route]:

@@ -1,7 +1,7 @@
 """Which boxes a drawing has: how far to fold, and the cut that `depth=` makes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,16 +107,23 @@ def _cut(view: View, centre: Iterable[Value], depth: int) -> None:
     """Keep the units within `depth` arrows of the centre: its operands, and its users."""
 
     start = {view.unit(node) for node in centre}
-    down, up = set(start), set(start)
-    lower = upper = start
-    for _ in range(min(depth, MAX_BOXES + 1)):
-        lower = set().union(*map(view.below, lower)) - down
-        held = {node for unit in upper for node in members(unit)}
-        upper = {u for u in view.units if _reads(u, held)} - up if held else set()
-        down, up = down | lower, up | upper
-        if len(down | up) > MAX_BOXES:
-            break
-    view.units = [unit for unit in view.units if unit in down or unit in up]
+    kept = _spread(start, view.below, depth)
+    if not start <= {view.units[-1]} or view.groups:  # else it is the root, which has no users
+        users: dict[Unit, list[Unit]] = defaultdict(list)
+        for unit in view.units:
+            for node in members(unit):
+                for x in node.operands:
+                    users[view.groups.get(x, x)].append(unit)
+        kept |= _spread(start, users.__getitem__, depth)
+    view.units = [unit for unit in view.units if unit in kept]
+
+
+def _spread(start: set[Unit], neighbours: Callable[[Unit], list[Unit]], depth: int) -> set[Unit]:
+    found, edge = set(start), start
+    while edge and depth and len(found) <= MAX_BOXES:
+        edge, depth = set().union(*map(neighbours, edge)) - found, depth - 1
+        found |= edge
+    return found
 
 
 def _sort(view: View) -> None:
@@ -133,12 +140,6 @@ def _sort(view: View) -> None:
     for unit in view.units:
         place(unit)
     view.units = placed
-
-
-def _reads(unit: Unit, nodes: set[Value]) -> bool:
-    if isinstance(unit, Group):
-        return any(not nodes.isdisjoint(node.operands) for node in unit.nodes)
-    return not nodes.isdisjoint(unit.operands)
 
 
 def _find_outputs(view: View, inner: list[Value], roots: Collection[Value]) -> None:

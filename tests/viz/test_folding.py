@@ -107,6 +107,11 @@ def test_too_much_is_refused_with_advice():
             viz.draw(root)
     with pytest.raises(ValueError, match="too many to draw"):
         viz.draw(chain(130_000))
+    deep = w
+    for _ in range(26_000):
+        deep = deep.sin()
+    with pytest.raises(ValueError, match="fewer samples or time steps"):
+        viz.draw(deep, wrt=w, depth=2)
 
 
 def test_derivatives_of_a_list(neuron, see):
