@@ -1,5 +1,6 @@
 """The paths that make up a derivative: how many, and the largest few, without walking them all."""
 
+from collections import Counter
 from collections.abc import Callable
 from math import inf, isfinite
 from operator import attrgetter
@@ -119,7 +120,11 @@ def _ways(routes: list[_Route], call: Callable[[Value], str]) -> list[str]:
                 break
             chosen.append(stop)
             others = [other for other in others if stop in other]
-        ways.append("through " + " and ".join(s for s in own if s in chosen) if own else "")
+        way = "through " + " and ".join(stop for stop in own if stop in chosen)
+        # A short cut has no stop of its own, so it is told by one that it skips.
+        skipped = Counter(stop for other in others for stop in other if stop not in own)
+        way += f", not {skipped.most_common(1)[0][0]}" if skipped else ""
+        ways.append(way if own else "")
     for k, route in enumerate(routes):
         if not ways[k] and len(_edges(route)) == 1:
             ways[k] = "directly"

@@ -20,11 +20,11 @@ def tidy(raw: bytes, lines: dict[str, list[Line]], title: str) -> Element:
         element.tag, element.tail = element.tag.rpartition("}")[2], None
         element.text = (element.text or "").replace("\xa0", " ") * (element.tag == "text")
         element[:] = [child for child in element if not child.tag.endswith("title")]
-        for key, x in list(element.attrib.items()):
+        for key, value in list(element.attrib.items()):
             if key == "font-family" or (key.endswith("space") and "  " not in element.text):
                 del element.attrib[key]
             elif key in ("d", "points", "x", "y", "font-size"):
-                element.set(key, _NUMBER.sub(lambda match: _short(float(match[0])), x))
+                element.set(key, _NUMBER.sub(lambda match: _short(float(match[0])), value))
     for group in svg.iter("g"):
         if box := lines.get(group.get("id", "")):
             shape, *texts = group

@@ -172,6 +172,15 @@ def test_the_largest_paths_are_listed_and_then_the_rest(lecture, k):
     assert rest == f"the other 11 paths:   {sum(products[5:]):.4g} in all"
 
 
+def test_a_short_cut_is_told_by_what_it_skips():
+    w = Value(2.0)
+    h1 = w * 5
+    h2 = h1 * 3 + w
+    h3 = h2 * 2 + w
+    ways = [line.split(":")[0] for line in repr(viz.draw(h3, wrt=w)).splitlines()[2:]]
+    assert ways == ["through h1", "through h2, not h1·3", "directly"]
+
+
 def test_two_to_the_fifty_paths(see):
     y = x = Value(1.0, label="x")
     for _ in range(50):
