@@ -33,7 +33,7 @@ class HomeMade(Op):
 class MicrogradNode:
     """The private attributes of micrograd's `Value`, in terms of ours."""
 
-    __slots__ = ()
+    __slots__ = ("__dict__", "__weakref__")  # programs add attributes, as in `p.velocity = 0`
     op: Op | None
     operands: tuple[Any, ...]
     grad: float

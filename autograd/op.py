@@ -66,22 +66,17 @@ class Op:
             warn(f"{show_call(self.name, inputs)} gave {show(out)}")
         return out
 
-    def _local(self, i: int, out: float, inputs: tuple[float, ...]) -> float:
-        """Return the slope with respect to operand `i`, as a number."""
-        try:
-            local = self.slopes[i](out, *inputs)
-            if type(local) is float:
-                return local
-        except (ArithmeticError, TypeError, ValueError):
-            pass
-        return ieee(self.slopes[i], out, *inputs)
-
     def _locals(self, node: Any) -> Sequence[float]:
         """Return a node's slopes as numbers, one per operand. A constant's is left at 0."""
+        numbers = (node._out,) + node._inputs  # noqa: RUF005 (faster than unpacking)
         slopes: list[float] = []
         for x in node.operands:
-            constant = type(x) is float
-            slopes.append(0.0 if constant else self._local(len(slopes), node._out, node._inputs))
+            rule = self.slopes[len(slopes)]
+            try:
+                local = 0.0 if type(x) is float else rule(*numbers)
+            except (ArithmeticError, TypeError, ValueError):
+                local = None
+            slopes.append(local if type(local) is float else ieee(rule, *numbers))
         return slopes
 
     def _local_graphs(self, out: Any, operands: Sequence[Any], wanted: Sequence[int]) -> list[Any]:

@@ -111,6 +111,10 @@ class Value(MicrogradNode):
     def __pos__(self) -> "Value":
         return self
 
+    def conjugate(self) -> "Value":
+        """Return this value, which is real. `np.var` and `np.std` ask for it."""
+        return self
+
     # Comparisons read the data, so that `max`, `sorted` and `if` work.
 
     def __lt__(self, other: Any) -> Any:

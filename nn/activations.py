@@ -22,12 +22,12 @@ def gaussian(z: Any) -> Any:
     return exp(-(z**2))
 
 
-def softmax(logits: Any) -> Any:
+def softmax(z: Any) -> Any:
     """Turn scores into probabilities, exp(zᵢ) / Σ exp(z), along the last axis and without overflow.
 
     An array gives an array, and a list gives a list.
     """
-    z = as_array(logits)
+    listed, z = isinstance(z, list | tuple), as_array(z)
     if z.ndim == 0 or z.shape[-1] < 2:
         raise ValueError(
             f"softmax needs two or more scores, but got shape {z.shape}. For one, use sigmoid"
@@ -37,7 +37,7 @@ def softmax(logits: Any) -> Any:
         log_total = logsumexp(row)
         probabilities += [exp(score - log_total) for score in row]
     result = np.array(probabilities).reshape(z.shape)
-    return result.tolist() if isinstance(logits, list | tuple) else result
+    return result.tolist() if listed else result
 
 
 BY_NAME: dict[str, Callable[[Any], Any]] = {

@@ -36,6 +36,7 @@ def minimize(
     at the start and after each iteration, without the penalty of `weight_decay`.
     """
     from scipy import optimize
+    from threadpoolctl import threadpool_limits
 
     if method not in _METHODS:
         raise ValueError(f'method must be "cg" or "lbfgs", but got {method!r}')
@@ -66,7 +67,8 @@ def minimize(
 
     try:
         options = {"jac": True, "method": _METHODS[method], "callback": record, "options": limits}
-        optimize.minimize(value_and_gradient, weights.copy(), **options)
+        with threadpool_limits(1, "blas"):  # on vectors this short, its threads only wait
+            optimize.minimize(value_and_gradient, weights.copy(), **options)
     finally:
         write(parameters, weights)
     return history

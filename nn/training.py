@@ -2,7 +2,6 @@
 
 import math
 import random
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -13,6 +12,7 @@ from tqdm import tqdm
 
 from autograd import Value
 from autograd.compiled.batches import Batches, blame, leaves
+from autograd.compiled.notices import stream
 from autograd.compiled.rows import Floats
 from autograd.compiled.trace import flatten, numbers
 from autograd.floats import warn
@@ -85,8 +85,9 @@ def fit(
         optimizer = Adam(parameters_of(model), lr=0.01)
     parameters = _trained(model, optimizer)
 
+    make_bar = partial(tqdm, disable=not progress, file=stream())
     # Each length of sequence is compiled apart, which for many lengths takes a while.
-    watch = partial(_progress_bar, progress, desc="compiling", unit="shape", delay=3, leave=False)
+    watch = partial(make_bar, desc="compiling", unit="shape", delay=3, leave=False)
     objective = Objective(model, loss, parameters, data, compiled=compiled, watch=watch)
     held_out = None
     if validation is not None:
@@ -106,7 +107,7 @@ def fit(
     shuffler = np.random.default_rng(random.getrandbits(64) if seed is None and shuffle else seed)
     lr = optimizer.lr if schedule else 0.0
     history, best, best_weights = History(), math.inf, None
-    bar = _progress_bar(progress, total=epochs * len(batches), unit="step")
+    bar = make_bar(total=epochs * len(batches), unit="step")
     epoch = step = 0
     try:
         for epoch in range(epochs):
@@ -200,8 +201,3 @@ def _trained(model: Any, optimizer: Any) -> list[Value]:
             "make the optimizer again too"
         )
     return held
-
-
-def _progress_bar(shown: bool, items: Any = None, **options: Any) -> Any:
-    in_notebook = "ipykernel" in sys.modules  # which paints stderr red
-    return tqdm(items, disable=not shown, file=sys.stdout if in_notebook else sys.stderr, **options)

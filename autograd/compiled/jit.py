@@ -1,7 +1,6 @@
 """How our Numba functions are compiled, and cached on disk."""
 
 import hashlib
-import sys
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import Any
 
 import numba
 from numba.core import event
+
+from autograd.compiled.notices import stream
 
 
 def helper(function: Callable[..., Any]) -> Any:
@@ -45,4 +46,4 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 
 @cache
 def _announce() -> None:
-    print("stepgrad: compiling the kernel, once. This takes a few seconds.", file=sys.stderr)
+    print("stepgrad: compiling the kernel, once. This takes a few seconds.", file=stream())

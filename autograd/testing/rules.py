@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from autograd import ops
 from autograd.floats import ieee
 from autograd.op import Op, Variadic
+from autograd.testing.slopes import slope_at
 from autograd.value import Value
 
 # Each rule is written with x for the operand, y for the op's result, and c for its other operand.
@@ -83,7 +84,7 @@ def wrong_slopes(node: Value, position: int) -> Iterator[tuple[str, float]]:
     rules = {**_BY_EDGE.get((op, position), {}), **(_ONE_OPERAND if alone else _TWO_OPERANDS)}
     for text, rule in rules.items():
         yield text, ieee(rule, x, node._out, other)
-    slope = op._local(position, node._out, inputs)
+    slope = slope_at(op, position, node._out, inputs)
     yield "twice", slope * slope
     if alone or (op is ops.power and position == 0):
         # The right rule in the wrong place: at the op's own result, or at what is inside it.
@@ -91,4 +92,4 @@ def wrong_slopes(node: Value, position: int) -> Iterator[tuple[str, float]]:
         places = {"y": node._out, **{str(k): v for k, v in enumerate(inner._inputs[:2])}}
         for name, place in places.items():
             moved = (place, *inputs[1:])
-            yield f"@{name}", op._local(position, ieee(op.forward, *moved), moved)
+            yield f"@{name}", slope_at(op, position, ieee(op.forward, *moved), moved)

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from autograd import ops
+from autograd.floats import ieee
 from autograd.graph import order
 from autograd.micrograd import HomeMade
 from autograd.op import Op, Variadic
@@ -142,6 +143,14 @@ def local_slopes(nodes: list[Value], floor: float = 0.0) -> tuple[Local, dict[Va
     return local, errors
 
 
+def slope_at(op: Op, position: int, out: float, inputs: Sequence[float]) -> float:
+    """Run one slope rule on numbers that no node holds."""
+    try:
+        return float(op.slopes[position](out, *inputs))
+    except (ArithmeticError, TypeError, ValueError):
+        return ieee(op.slopes[position], out, *inputs)
+
+
 def _wobble(
     op: Op, node: Value, slopes: Sequence[float], error: float, incoming: list[float]
 ) -> list[float]:
@@ -152,5 +161,6 @@ def _wobble(
         every = op.slopes[0](out, *inputs) if isinstance(op, Variadic) else None
         for i, x in enumerate(node.operands):
             if type(x) is not float:
-                wobbles[i] += abs((every[i] if every else op._local(i, out, inputs)) - slopes[i])
+                moved = every[i] if every else slope_at(op, i, out, inputs)
+                wobbles[i] += abs(moved - slopes[i])
     return wobbles

@@ -44,7 +44,8 @@ class Words:
     def factor(self) -> str:
         """Write the slope out, if it can be in a few words."""
         formula = slope_text(self.node, self.position, self.names, width=_WIDTH)
-        return f"the factor {formula}," if len(formula) <= 40 else "a factor:"
+        plain = len(formula) <= 40 and "H(" not in formula  # few know Heaviside's H
+        return f"the factor {formula}," if plain else "a factor:"
 
     def misrule(self, rule: str, sign: int) -> str:
         """Describe a rule of rules.py, used with this sign."""

@@ -1,5 +1,6 @@
 """Programs written for micrograd run with only their imports changed."""
 
+import copy
 import math
 
 import micrograd.engine
@@ -36,6 +37,12 @@ def test_backprop_can_be_done_node_by_node():
     for node in d, c, a:
         node._backward()
     assert a.grad == pytest.approx(3 / math.cosh(6) ** 2)
+
+
+def test_a_value_takes_attributes_of_ones_own():
+    p = Value(1.0)
+    p.velocity = 0.5
+    assert copy.deepcopy(p).velocity == 0.5
 
 
 def arctan(x):

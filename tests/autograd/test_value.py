@@ -116,6 +116,12 @@ def test_numpy_keeps_the_graph():
     np.testing.assert_allclose([v.grad for v in x], 2 * np.exp(h.sum()) * (1 - h**2) @ W)
 
 
+def test_numpys_statistics_keep_the_graph():
+    xs = np.array([Value(1.0), Value(2.0), Value(6.0)])
+    np.var(xs).backward()
+    assert [x.grad for x in xs] == pytest.approx([-4 / 3, -2 / 3, 2])
+
+
 @pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
 def test_a_copy_is_a_graph_of_its_own(clone):
     x = Value(3.0, label="x")
