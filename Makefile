@@ -22,6 +22,8 @@ bench: .venv/bench.installed
 	$(BIN)/python benchmarks/eager.py
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/costs.py
+	$(BIN)/python benchmarks/drawing.py
+	$(BIN)/python benchmarks/checker.py
 
 .venv/%.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"

@@ -30,11 +30,12 @@ def backward(root: Value) -> None:
     with quiet():
         for node in reversed(nodes):
             op, upstream = node.op, node.grad
-            if isinstance(op, HomeMade):
+            if type(op) is HomeMade:
                 op.backward()
             elif op is not None:
-                gate = op.gate
-                for operand, local in zip(node.operands, op._locals(node)):  # noqa: B905 (speed)
+                gate, slopes = op.gate, iter(op._locals(node))
+                for operand in node.operands:
+                    local = next(slopes)
                     if type(operand) is not float and not (gate and local == 0):
                         operand.grad += upstream * local  # the chain rule
 

@@ -17,19 +17,15 @@ def order(*roots: Value) -> list[Value]:
     """List the nodes behind `roots` in topological order: each one after all its operands."""
     nodes: list[Value] = []
     seen: set[Value] = set()
-    trail: list[Value] = []  # a stack of our own, as a deep graph would overflow Python's
-    pending: list[Iterator[Any]] = [iter(roots)]
-    while pending:
-        for x in pending[-1]:
-            if x not in seen and type(x) is not float:
-                seen.add(x)
-                trail.append(x)
-                pending.append(iter(x.operands))
-                break
-        else:
-            pending.pop()
-            if trail:
-                nodes.append(trail.pop())
+    stack: list[Any] = [*reversed(roots)]  # our own, as a deep graph would overflow Python's
+    while stack:
+        x = stack.pop()
+        if x is None:  # a mark: the node below it has had all its operands listed
+            nodes.append(stack.pop())
+        elif x not in seen and type(x) is not float:
+            seen.add(x)
+            stack += x, None
+            stack += x.operands[::-1]
     return nodes
 
 

@@ -81,5 +81,5 @@ if __name__ == "__main__":
     Ours, Theirs = autograd.Value, micrograd.engine.Value
     our_steps = partial(moons_steps, Ours, partial(nn.MLP, init="micrograd"))
     compare("moons, a step", our_steps, partial(moons_steps, Theirs, micrograd.nn.MLP), 7)
-    compare("chain, a node", partial(chain_time, Ours), partial(chain_time, Theirs), 31)
+    compare("chain, a node", partial(chain_time, Ours), partial(chain_time, Theirs), 101)
     print(f"bytes a node: stepgrad {bytes_a_node(Ours):.0f}, micrograd {bytes_a_node(Theirs):.0f}")
