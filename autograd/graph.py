@@ -24,8 +24,11 @@ def order(*roots: Value) -> list[Value]:
             nodes.append(stack.pop())
         elif x not in seen and type(x) is not float:
             seen.add(x)
-            stack += x, None
-            stack += x.operands[::-1]
+            if x.operands:
+                stack += x, None
+                stack += x.operands[::-1]
+            else:
+                nodes.append(x)
     return nodes
 
 

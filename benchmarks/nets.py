@@ -29,10 +29,10 @@ class Work:
         random.seed(0)
         return self.build()
 
-    def fit(self, model: nn.Module, X: Any, y: Any, epochs: int) -> list[float]:
+    def fit(self, model: nn.Module, X: Any, y: Any, epochs: int, **options: Any) -> list[float]:
         make = getattr(nn, self.optimizer)
         optimizer = make(model.parameters(), lr=self.lr, weight_decay=self.weight_decay)
-        options = {"batch_size": self.batch, "epochs": epochs, "seed": 0, "progress": False}
+        options |= {"batch_size": self.batch, "epochs": epochs, "seed": 0, "progress": False}
         return nn.fit(model, X, y, loss=getattr(nn, self.loss), optimizer=optimizer, **options).loss
 
     def orders(self, n: int, epochs: int) -> list[Any]:
@@ -99,5 +99,5 @@ WORK = {
     "cnn": Work("digits CNN", "cnn", small_cnn, digits(1, 8, 8), 32, 20),
     "lstm": Work("digits LSTM", "lstm", lstm, digits(8, 8), 32, 10),
     "mnist": Work("MNIST 784-128-10", "mlp", lambda: nn.MLP(784, [128, 10]), mnist(784), 64, 10),
-    "lenet": Work("MNIST LeNet-5", "cnn", lenet, mnist(1, 28, 28), 64, 5),
+    "lenet": Work("MNIST LeNet-5", "cnn", lenet, mnist(1, 28, 28), 64, 2),
 }

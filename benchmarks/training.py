@@ -14,18 +14,26 @@ import peers
 import torch
 from nets import WORK, Work
 
-ROUNDS = 5
+ROUNDS = 7
 
 
-def ours(work: Work, X: np.ndarray, y: np.ndarray) -> peers.Run:
+def ours(work: Work, X: np.ndarray, y: np.ndarray, *, whole_call: bool) -> peers.Run:
+    """Time `fit` from its first epoch, as the peers are timed, or with all of its set-up."""
     model = work.model()
     state = model.state_dict()
-    work.fit(model, X, y, 1)  # start-up is reported apart
+    work.fit(model, X, y, 1)  # the first call's start-up is reported by costs.py
 
     def run() -> tuple[float, list[float]]:
         model.load_state_dict(state)
         start = time.perf_counter()
-        losses = work.fit(model, X, y, work.epochs)
+
+        def schedule(epoch: int) -> float:
+            nonlocal start
+            if epoch == 0:
+                start = time.perf_counter()
+            return 1.0
+
+        losses = work.fit(model, X, y, work.epochs, schedule=None if whole_call else schedule)
         return time.perf_counter() - start, losses
 
     return run
@@ -34,9 +42,10 @@ def ours(work: Work, X: np.ndarray, y: np.ndarray) -> peers.Run:
 def compare(name: str) -> None:
     work = WORK[name]
     X, y = work.data()
-    epochs = 1 if name == "lenet" else work.epochs  # the peers have no cost per call to spread
+    epochs = work.epochs
     job = work, work.model().state_dict(), X, y
-    runs = {"stepgrad": ours(work, X, y)}
+    runs = {"stepgrad": ours(work, X, y, whole_call=False)}
+    runs["stepgrad with set-up"] = ours(work, X, y, whole_call=True)
     for threads in sorted({1, 2, min(os.cpu_count() or 1, 8)}):
         runs[f"PyTorch, {threads}"] = peers.pytorch(*job, epochs, threads, torch.float64)
         runs[f"PyTorch float32, {threads}"] = peers.pytorch(*job, epochs, threads, torch.float32)

@@ -76,7 +76,7 @@ class Trace:
 
     def _refuse_old_nodes(self) -> None:
         old = [node for node in self.captured if node.op]
-        if any(isinstance(node.op, HomeMade) for node in old + self.nodes):
+        if any(type(op) is HomeMade for op in {node.op for node in self.nodes}):
             refuse("it has a node with a home-made _backward; declare the rule with Op")
         if old and not downstream(self.captured, self.parameters).isdisjoint(old):
             refuse("it uses a Value that was computed from a parameter before the call")
