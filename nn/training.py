@@ -107,7 +107,8 @@ def fit(
     shuffler = np.random.default_rng(random.getrandbits(64) if seed is None and shuffle else seed)
     lr = optimizer.lr if schedule else 0.0
     history, best, best_weights = History(), math.inf, None
-    bar = make_bar(total=epochs * len(batches), unit="step")
+    # With a delay it first shows after a step, so below any notice that the kernel is compiling.
+    bar = make_bar(total=epochs * len(batches), unit="step", delay=1e-9)
     epoch = step = 0
     try:
         for epoch in range(epochs):

@@ -23,7 +23,7 @@ def run(script, folder):
 
 
 def accuracy(output):
-    return float(re.search(r"accuracy: ([\d.]+)%", output)[1])
+    return float(re.search(r"accuracy.*: ([\d.]+)%", output)[1])
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if BLOCK.search(PAGES[p])], ids=lambda p: p.name)

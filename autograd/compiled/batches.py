@@ -8,7 +8,6 @@ import numpy as np
 
 from autograd.compiled.machine import BadIndexError, Machine
 from autograd.compiled.program import Program
-from autograd.compiled.randomness import Generators
 from autograd.compiled.rows import Floats, Ints, Rows, as_column
 from autograd.compiled.trace import numbers
 from autograd.floats import show, warn
@@ -39,15 +38,12 @@ class Batches:
         self._groups: list[tuple[Program, Floats]] = []
         # For each row: its group, and its place in that group's table.
         self._group_of, self._place = np.empty((2, data.count), np.intp)
-        generators = Generators()
         for k, group in enumerate(watch(data.groups)):
             shapes = data.shapes(group[0])
             if shapes not in programs or programs[shapes].is_stale():
                 with blame(data.name, group[0]):
                     sample = data.sample(group[0])
-                    programs[shapes] = Program(
-                        function, sample, parameters, generators, gradient=gradient
-                    )
+                    programs[shapes] = Program(function, sample, parameters, gradient=gradient)
             else:
                 programs[shapes].read_captured()
             self._groups.append((programs[shapes], data.table(group)))

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from autograd.compiled.lower import Lowered
-from autograd.compiled.randomness import Generators
+from autograd.compiled.randomness import watch_generators
 from autograd.compiled.tape import Tape
 from autograd.compiled.trace import Trace, TraceError, flatten, no_collection, numbers, refuse
 from autograd.floats import quiet
 from autograd.value import Value
 
 _CACHE_BYTES = 128 << 20
-_RANDOM = "it draws random numbers, which would be the same for every sample"
 
 _tapes: dict[tuple[bytes, bool], Tape] = {}  # by fingerprint, least recently used first
 _tapes_lock = threading.Lock()
@@ -31,12 +30,11 @@ class Program:
         function: Callable[..., Any],
         sample: Sequence[Any],
         parameters: Sequence[Value],
-        generators: Generators,
         *,
         gradient: bool,
     ) -> None:
         with no_collection():
-            trace, self.tape = _compile(function, sample, parameters, generators, gradient)
+            trace, self.tape = _compile(function, sample, parameters, gradient)
             self.shape, self._captured, self._frozen = trace.shape, trace.captured, trace.read
             del trace
         self._count = len(parameters)
@@ -54,25 +52,23 @@ class Program:
 
 
 def _compile(
-    function: Callable[..., Any],
-    sample: Sequence[Any],
-    parameters: Sequence[Value],
-    generators: Generators,
-    gradient: bool,
+    function: Callable[..., Any], sample: Sequence[Any], parameters: Sequence[Value], gradient: bool
 ) -> tuple[Trace, Tape]:
     for _ in range(2):  # a first call may differ from the rest, if it sets something up
-        randomness = generators.shared_state()
+        random_state = watch_generators(function)
+        before = random_state()
         trace = _trace(function, sample, parameters)
         if gradient and len(trace.outputs) != 1:
             raise ValueError(f"a loss must be one number, but it has the shape {trace.shape}")
         if not trace.outputs:
             raise ValueError("the function gave no numbers")
-        if generators.shared_state() != randomness:
-            cause = _RANDOM
+        if random_state() != before:
+            cause = "it draws random numbers, which would be the same for every sample"
             continue
         fingerprint = trace.fingerprint()
         tape = _tapes.get((fingerprint, gradient)) if fingerprint else None
-        if tape is None and (cause := _check_eagerly(trace, function, sample, generators)):
+        if tape is None and not _agrees_with_eager(trace, function, sample):
+            cause = "a second run on the same row gave another result, so its graph does not hold"
             continue
         tape = tape or Tape(Lowered(trace, gradient=gradient))
         if fingerprint:
@@ -95,20 +91,12 @@ def _trace(function: Callable[..., Any], sample: Sequence[Any], weights: Sequenc
         raise error from failure
 
 
-def _check_eagerly(
-    trace: Trace, function: Callable[..., Any], sample: Sequence[Any], generators: Generators
-) -> str:
-    """Run the function on the plain row. If the trace does not stand for that run, say why."""
-    randomness = generators.every_state()
+def _agrees_with_eager(trace: Trace, function: Callable[..., Any], sample: Sequence[Any]) -> bool:
     with quiet():
         shape, outputs = flatten(function(*(np.copy(x) if np.ndim(x) else x for x in sample)))
-    if generators.every_state() != randomness:
-        return _RANDOM
-    if shape != trace.shape or not np.allclose(
+    return shape == trace.shape and np.allclose(
         numbers(outputs), numbers(trace.outputs), rtol=1e-10, atol=1e-13, equal_nan=True
-    ):
-        return "a second run on the same row gave another result, so its graph does not hold"
-    return ""
+    )
 
 
 def _remember(key: tuple[bytes, bool], tape: Tape) -> None:

@@ -15,7 +15,7 @@ import torch
 import autograd
 import nn
 
-rng = np.random.default_rng(0)
+rng, dropout_rng = np.random.default_rng(0), np.random.default_rng(1)
 X, Y, CLASSES = rng.normal(size=(23, 3)), rng.normal(size=(23, 2)), rng.integers(2, size=23)
 both_paths = pytest.mark.parametrize("compiled", [True, False])
 
@@ -256,6 +256,16 @@ def test_what_cannot_be_traced_trains_eagerly():
         fit(net(1), y=Y[:, 0], loss=loss)
     expected = fit(net(1), y=np.maximum(Y[:, 0], 0), seed=0).loss
     close(fit(net(1), y=Y[:, 0], loss=loss, seed=0, compiled=False).loss, expected)
+
+
+def test_dropout_deep_inside_a_model_is_refused():
+    class Dropout(nn.Module):
+        def forward(self, xs):
+            return [x * (dropout_rng.random() < 0.999) for x in xs]
+
+    model = nn.Sequential(nn.Sequential(nn.MLP(3, [50, 50, 2]), nn.Sequential(Dropout())))
+    with pytest.raises(autograd.TraceError, match="random numbers"):
+        fit(model)
 
 
 def test_a_model_that_was_changed_is_compiled_as_it_is_now():
