@@ -79,6 +79,11 @@ def partial(top: str, bottom: str) -> str:
     return f"∂{_bracket(_name(top), ATOM)}/∂{_bracket(_name(bottom), ATOM)}"
 
 
+def counted(n: int, noun: str) -> str:
+    """Write "1 point" or "2 points"."""
+    return f"{n:,} {noun}{'s' * (n != 1)}"
+
+
 def signed(x: float) -> str:
     """Write a number that follows an operator: in brackets if it is negative."""
     return _bracket(_number(x), PRODUCT)

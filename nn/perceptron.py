@@ -8,11 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograd import Value, dot, scope
+from autograd.compiled.rows import Floats, as_column
 from nn import initial
 from nn.activations import step
 from nn.samples import as_vector, count
-
-Floats = NDArray[np.float64]
 
 _VARIANTS = ("standard", "averaged", "voted")
 
@@ -152,13 +151,10 @@ def _unit(number: str, w: Floats, b: float, x: list[Any]) -> Value:
 
 
 def _floats(data: Any, name: str) -> Floats:
-    try:
-        array = np.asarray(data)
-        if array.dtype.kind in "biufO":
-            return np.array(array, dtype=float, order="C")
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must hold numbers, in rows of one length ({error})") from None
-    raise ValueError(f"{name} must hold numbers, but holds {array.dtype.name}")
+    column = as_column(data, name)
+    if isinstance(column, list):
+        raise ValueError(f"{name} must hold numbers, in rows of one length")
+    return np.ascontiguousarray(column)
 
 
 def _rows(data: Any) -> Floats:

@@ -11,8 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograd import Value, scope
-from autograd.floats import number, quiet
-from autograd.graph import edges, order, require_value
+from autograd.floats import number
+from autograd.graph import order, require_value
+from viz.folding import lineage
+from viz.survey import Survey
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -101,7 +103,8 @@ def boundary(
         k = max(label, 0)
         style: dict[str, Any] = {"marker": _MARKERS[k % 10], "edgecolors": "white", "lw": 0.5}
         ax.scatter(*X[labels == label].T, color=colours[k], label=f"y = {label}", **style)
-    ax.legend(title=f"border at output {threshold:g}" if single else None)
+    title = f"border at output {threshold:g}" if single else None
+    ax.legend(title=title, fontsize="small", title_fontsize="small", ncols=2, columnspacing=0.5)
     ax.set_xlabel(columns[0], parse_math=False)
     ax.set_ylabel(columns[1], parse_math=False)
     return ax
@@ -179,15 +182,9 @@ def gradient_flow(root: Value, *, by: str | None = None, ax: Axes | None = None)
 def _gradient_sizes(nodes: list[Value], kind: str) -> list[tuple[tuple[str, ...], float]]:
     """List, from the inputs on, each part's path of scope names and the size of its gradient."""
     part = {node: _part(node, kind) for node in nodes}
-    grads: dict[Value, float] = defaultdict(float, {nodes[-1]: 1.0})
-    outputs = {nodes[-1]}  # the nodes that are used outside their part
-    with quiet():
-        for node in reversed(nodes):
-            for _, operand, local in edges(node):
-                assert node.op
-                grads[operand] += node.op._chain(grads[node], local)
-                if part[operand] is not part[node]:
-                    outputs.add(operand)
+    grads = Survey(nodes[-1:], nodes, "computed").grads
+    # A part's outputs are its nodes that are used outside it.
+    outputs = {nodes[-1], *(x for n in nodes for x in n._prev if part[x] is not part[n])}
 
     # Calls with the same name and as many parts before them are one part, on different samples.
     depth: dict[Any, int] = defaultdict(int)  # of nodes and of parts
@@ -205,12 +202,7 @@ def _gradient_sizes(nodes: list[Value], kind: str) -> list[tuple[tuple[str, ...]
 
 
 def _scopes(inner: scope | None) -> list[scope]:
-    """List a scope and those around it, outermost first."""
-    chain = []
-    while inner:
-        chain.append(inner)
-        inner = inner._parent
-    return chain[::-1]
+    return [*lineage(inner)][::-1]
 
 
 def _part(node: Value, kind: str) -> scope | None:

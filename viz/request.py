@@ -59,8 +59,7 @@ def read_request(
     given = list(roots)
     blamed, verdict = (), ""
     if len(given) == 1 and hasattr(mistake := given[0], "_edges"):
-        given, blamed = [mistake._root], mistake._edges
-        verdict = str(mistake).partition(" The right formula")[0]
+        given, blamed, verdict = [mistake._root], mistake._edges, mistake._text
         if wrt is None and mistake._wrt in set(bounded_order(given)):
             wrt = mistake._wrt
     values = list(dict.fromkeys(flatten(given, "each thing to draw")))

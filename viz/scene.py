@@ -7,13 +7,13 @@ from autograd import Value
 from autograd.derivative import Derivative
 from autograd.floats import show
 from autograd.graph import downstream
-from autograd.notation import partial
+from autograd.notation import counted, partial
 from viz.folding import Group, Unit, members
 from viz.request import Request
 from viz.routes import explain_paths
 from viz.survey import Survey, closed_relu
 from viz.view import choose_view, too_large
-from viz.words import Line, Words, counted
+from viz.words import Line, Words
 
 MAX_ARROWS = 1000
 

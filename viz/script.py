@@ -8,10 +8,10 @@ from math import isfinite
 from autograd import Value
 from autograd.backprop import Step
 from autograd.floats import show
-from autograd.notation import in_numbers, partial, signed, slope_text
+from autograd.notation import counted, in_numbers, partial, signed, slope_text
 from viz.folding import Group, Unit, members
 from viz.scene import Arrow, Scene
-from viz.words import counted, gradient_text
+from viz.words import gradient_text
 
 _LISTED = 3  # edges of a bundle that are written out
 _UNREACHED = "∇ ?"

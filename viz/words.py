@@ -5,7 +5,7 @@ from math import hypot
 
 from autograd import Value
 from autograd.floats import show
-from autograd.notation import expression, name_of
+from autograd.notation import counted, expression, name_of
 from viz.folding import Group, Unit, is_weight, lineage
 from viz.naming import derivative_name, known, spare_names
 from viz.request import Request
@@ -165,11 +165,6 @@ def gradient_text(nodes: list[Value], grads: dict[Value, float]) -> str:
     if len(nodes) == 1:
         return f"∇ {show(grads.get(nodes[0], 0.0))}"
     return f"‖∇‖ {show(hypot(*(grads.get(node, 0.0) for node in nodes)))}"
-
-
-def counted(n: int, noun: str) -> str:
-    """Write "1 node" or "2 nodes"."""
-    return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
 def clip(text: str) -> str:

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from autograd.floats import quiet
+from autograd.notation import counted
 from autograd.testing.answers import Answers, keys_of
 from autograd.testing.arguments import Shape
 from autograd.testing.explain import explain
 from autograd.testing.marking import Marker
 from autograd.testing.problem import Problem
-from autograd.testing.report import DerivativeError, Report, counted, listing
+from autograd.testing.report import DerivativeError, Report, listing
 
 
 def check_derivative(

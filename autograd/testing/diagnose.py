@@ -16,9 +16,10 @@ import numpy as np
 
 from autograd import ops
 from autograd.floats import show
+from autograd.notation import counted
 from autograd.testing.answers import Question
 from autograd.testing.arguments import Array
-from autograd.testing.report import Edges, counted
+from autograd.testing.report import Edges
 from autograd.testing.rules import wrong_slopes
 from autograd.testing.slopes import Slopes
 from autograd.testing.words import Words, fraction

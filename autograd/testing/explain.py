@@ -198,7 +198,8 @@ def _mistake(
     root: Value = slopes.run.outputs[question.rows[row]]
     on_paths = downstream(order(root), [leaves[column]])
     edges = tuple((n, i) for n, i in edges if n in on_paths and n.operands[i] in on_paths)
+    answer = ""
     if reveal:
         right = expression(grad(root, leaves[column]), width=400)
-        text += f"\n  The right formula is {question.title}{question.entry(entry)} = {right}."
-    return Mistake(question.variable, kind, text, root, leaves[column], edges)
+        answer = f"\n  The right formula is {question.title}{question.entry(entry)} = {right}."
+    return Mistake(question.variable, kind, text, root, leaves[column], edges, answer)

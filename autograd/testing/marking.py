@@ -4,11 +4,12 @@ import numpy as np
 
 from autograd.floats import show
 from autograd.micrograd import HomeMade
+from autograd.notation import counted
 from autograd.testing.answers import Answers, Fault, Key, Question
 from autograd.testing.arguments import Array
 from autograd.testing.differences import blame, near_kink, one_sided, scale, second_opinion
 from autograd.testing.problem import Problem, Run
-from autograd.testing.report import apart, counted
+from autograd.testing.report import apart
 from autograd.testing.slopes import Slopes
 
 RELATIVE = 1e-6  # the error that any answer is allowed, besides rounding

@@ -45,12 +45,13 @@ class Mistake:
     _root: Value  # the function, at the point that the text gives
     _wrt: Value
     _edges: Edges = ()  # none if the fault is in the whole result
+    _answer: str = ""  # the right formula, if it is to be revealed
 
     def __repr__(self) -> str:
-        return self._text
+        return self._text + self._answer
 
     def _repr_html_(self) -> str:
-        return _box("#d64545", self._text)
+        return _box("#d64545", repr(self))
 
 
 class DerivativeError(AssertionError):
@@ -79,11 +80,6 @@ def listing(items: Iterable[str], most: int = 6) -> str:
     if len(items) > most:
         items[most - 1 :] = [f"{len(items) - most + 1} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
-
-
-def counted(n: int, noun: str) -> str:
-    """Write "1 point" or "2 points"."""
-    return f"{n:,} {noun}{'s' * (n != 1)}"
 
 
 def apart(a: float, b: float) -> tuple[str, str]:

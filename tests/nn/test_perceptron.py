@@ -69,7 +69,6 @@ def test_the_graph_and_a_saved_copy_predict_the_same(variant, tmp_path):
         (X, [0, 1, -1, 1], "two classes"),
         ([[0], [np.nan]], [0, 1], "row 1"),
         ([[0], [1, 2]], [0, 1], "one length"),
-        ([["1"]], [1], "must hold numbers"),
         ([], [], "one or more"),
     ],
 )
@@ -77,4 +76,12 @@ def test_bad_data_is_named_and_changes_nothing(points, y, message):
     model = nn.Perceptron().fit(X, AND)
     with pytest.raises(ValueError, match=message):
         model.fit(points, y)
+    assert model.predict(X).tolist() == AND
+
+
+@pytest.mark.parametrize("points", [[[0], ["1"]], np.array([[0], ["1"]], dtype=object)])
+def test_a_string_is_no_number(points):
+    model = nn.Perceptron().fit(X, AND)
+    with pytest.raises(TypeError, match=r"row 1 of X.*str '1'"):
+        model.fit(points, [0, 1])
     assert model.predict(X).tolist() == AND
