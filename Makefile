@@ -7,8 +7,9 @@ BIN = .venv/bin
 demo: .venv/demo.installed
 	$(BIN)/python examples/demo.py
 
+# In a container the only user is often root, whom Jupyter turns away by default.
 lab: .venv/notebooks.installed
-	$(BIN)/jupyter lab notebooks
+	$(BIN)/jupyter lab --allow-root notebooks
 
 test: .venv/test.installed
 	$(BIN)/python -m pytest

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 from math import isfinite
 from typing import Any, overload
 
+import numpy as np
+
 from autograd import ops
 from autograd.backprop import gradient_fault
 from autograd.floats import quiet, show, warn
@@ -38,11 +40,13 @@ def grad(root: Value, wrt: Iterable[Value]) -> list[Value]: ...
 def grad(root: Value, wrt: Value | Iterable[Value]) -> Value | list[Value]:
     """Return ∂root/∂wrt as a new `Value`, which can be drawn or differentiated again.
 
-    Given several variables, return a list. A variable that `root` does not depend on gives 0.
-    `.grad` is untouched.
+    Given several variables, return a list, nested for a matrix. A variable that `root` does not
+    depend on gives 0. `.grad` is untouched.
     """
     if not isinstance(wrt, Iterable):
         return grad(root, [wrt])[0]
+    if isinstance(wrt, np.ndarray) and wrt.ndim > 1:
+        return np.reshape(np.array(grad(root, wrt.ravel())), wrt.shape).tolist()
     variables = list(wrt)
     require_value(root, "the root")
     for variable in variables:
@@ -146,7 +150,8 @@ def _refuse_changed(nodes: list[Value]) -> None:
         pairs = [*zip(node.operands, node._inputs, strict=True), (node, node._out)]
         for x, seen in pairs if node.op else ():
             if type(x) is not float and x._data != seen and (seen == seen or x._data == x._data):
+                name = name_of(x) if x.op or x.label else "a leaf"
                 raise ValueError(
-                    f"{name_of(x)} has changed since the forward pass, from {show(seen)} to "
+                    f"{name} has changed since the forward pass, from {show(seen)} to "
                     f"{show(x._data)}. Compute the expression again, then take its grad"
                 )

@@ -22,8 +22,9 @@ class HomeMade(Op):
 
     def _locals(self, *args: Any) -> NoReturn:
         raise TypeError(
-            f"the node {self.name!r} was made with _children and _backward, so only backward() "
-            f"can use it. Declare its rule instead: Op({self.name!r}, forward, slope)"
+            f"the node {self.name!r} was made with _children and _backward, so it has no "
+            f"slopes to show. Declare its rule instead: Op({self.name!r}, forward, slope). As it "
+            "is, it works in backward(), and in viz.draw with grads='stored'"
         )
 
     def _local_graphs(self, *args: Any) -> NoReturn:

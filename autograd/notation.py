@@ -33,11 +33,13 @@ _NO_NAMES: Mapping[Any, str] = {}
 
 
 def name_of(node: Value, names: Mapping[Value, str] = _NO_NAMES, *, width: int = 40) -> str:
-    """Return the node's entry in `names`, else its label, else its expression."""
-    return names.get(node) or str(node.label or expression(node, names, width=width))
+    """Return the node's entry in `names`, else its label, else its expression or its number."""
+    if name := names.get(node) or node.label:
+        return str(name)
+    return expression(node, names, width=width) if node.op else f"Value({show(node._data)})"
 
 
-def expression(node: Value, names: Mapping[Value, str] = _NO_NAMES, *, width: int = 40) -> str:
+def expression(node: Value, names: Mapping[Any, str] = _NO_NAMES, *, width: int = 40) -> str:
     """Write how `node` was computed, down to named nodes, or as far as fits in about `width`.
 
     A leaf with no name is written as its number, and what does not fit as "…".
@@ -71,7 +73,7 @@ def slope_text(
 
 def in_numbers(node: Value) -> str:
     """Write a node's op with the numbers that its operands had, as `0.5·(-2)`."""
-    return _apply(node, lambda i: _number(node._inputs[i]))[0]
+    return _apply(node, lambda i: _as_typed(node._inputs[i]))[0]
 
 
 def partial(top: str, bottom: str) -> str:
@@ -90,10 +92,10 @@ def signed(x: float) -> str:
 
 
 def _write(x: Any, seen: float, names: Mapping[Value, str], depth: int, top: bool = False) -> Text:
-    if type(x) is not float and not top and (name := names.get(x) or x.label):
+    if not top and (name := names.get(x) or getattr(x, "label", "")):
         return _name(str(name))
     if type(x) is float or x.op is None:
-        return _number(seen)
+        return _as_typed(seen)
     if depth == 0:
         return "…", ATOM
     return _apply(x, lambda i: _write(x.operands[i], x._inputs[i], names, depth - 1))
@@ -120,6 +122,9 @@ def _apply(node: Value, operand: Callable[[int], Text]) -> Text:
         return _bracket(operand(0), ATOM) + str(int(b)).translate(_SUPERSCRIPT), POWER
     if op in _BINDING:
         return _infix(op, [operand(i) for i in range(count)])
+    if op.text is None and count in (1, 2) and not op.name[:1].isalpha():  # micrograd's "+", "**2"
+        first, *second = (_bracket(operand(i), ATOM) for i in range(count))
+        return " ".join([first, op.name, *second]), SUM
     if op.text is None:
         return f"{op.name}({', '.join(text for text, _ in _some(count, operand))})", ATOM
     if re.fullmatch(r"\w*[(\[|].*[)\]|]", op.text):  # it has brackets of its own
@@ -156,6 +161,12 @@ def _bracket(text: Text, need: int) -> str:
 
 def _number(x: float) -> Text:
     return show(x), NEGATIVE if x < 0 else ATOM
+
+
+def _as_typed(x: float) -> Text:
+    """Keep all the digits of a short number, so that x·0.99999 does not read x·1."""
+    text, binding = _number(x)
+    return show(x, 7) if float(text) != x == float(show(x, 7)) else text, binding
 
 
 def _name(name: str) -> Text:

@@ -1,6 +1,7 @@
 """Scopes: marks on the nodes that were made together, so that a drawing can fold them."""
 
 from contextvars import ContextVar
+from copy import copy
 
 current: ContextVar["scope | None"] = ContextVar("scope", default=None)
 
@@ -23,8 +24,9 @@ class scope:  # noqa: N801 (used like a function: `with scope("layer"):`)
     def __enter__(self) -> None:
         if hasattr(self, "_token"):
             raise RuntimeError(f"scope {self.name!r} is already open: make a new one to nest it")
-        self._parent = current.get()
-        self._token = current.set(self)
+        mark = copy(self) if hasattr(self, "_parent") else self  # each block is a part of its own
+        mark._parent = current.get()
+        self._token = current.set(mark)
 
     def __exit__(self, *error: object) -> None:
         current.reset(self._token)

@@ -84,6 +84,7 @@ def main() -> None:
     drawing("one weight used in 139 steps", reused(139))
     drawing("300 boxes, 900 arrows at random", tangle(300, 20, 3))
     drawing("140 boxes, 420 long arrows at random", tangle(140, 100, 3))
+    drawing("50 boxes, 700 arrows at random", tangle(50, 15, 14))
     dense = loss_of(nn.MLP(2, [30, 30, 1]), 2, 1)
     drawing('`MLP(2, [30, 30, 1])` with `fold="neuron"`', dense, fold="neuron")
     digits = nn.MLP(64, [32, 10])

@@ -9,6 +9,7 @@ from typing import Any
 
 from autograd import Value, ops, scope
 from autograd.derivative import Derivative
+from autograd.graph import downstream
 from viz.naming import known
 from viz.request import Request
 
@@ -23,6 +24,7 @@ class Group:
 
     scope: scope | None
     backprop: bool = False  # whether they are the nodes that `grad` added for that scope
+    rest: bool = False  # whether they come after `wrt`, which was taken out of that scope
     nodes: list[Value] = field(default_factory=list)
     weights: list[Value] = field(default_factory=list)  # the parameters that only it uses
     outputs: list[Value] = field(default_factory=list)
@@ -57,7 +59,11 @@ def fold_scopes(request: Request, inner: list[Value], choice: Choice) -> dict[Va
         chosen = [s for s in lineage(innermost) if choice(s)]
         return next((s for s in reversed(chosen) if asked or not isinstance(s, Derivative)), None)
 
-    made: dict[tuple[scope, bool], Group] = {}
+    # `wrt` keeps a box of its own, so the scope that it is in has a part before it and one after.
+    wrt = request.wrt
+    split = outermost(wrt._scope) if wrt is not None and wrt.op else None
+    after = downstream(inner, [wrt]) if split and wrt is not None else set()
+    made: dict[tuple[scope, bool, bool], Group] = {}
     groups: dict[Value, Group] = {}
     served: dict[Value, Value] = {}  # for a node that `grad` added, the forward node that it is for
     for node in reversed(inner):
@@ -67,9 +73,10 @@ def fold_scopes(request: Request, inner: list[Value], choice: Choice) -> dict[Va
             served.update(dict.fromkeys(node.operands, forward))
             found, backprop = outermost(forward._scope) if forward.op else None, True
         if found and node is not request.wrt and not (backprop and node in request.roots):
-            if (found, backprop) not in made:
-                made[found, backprop] = Group(found, backprop)
-            groups[node] = made[found, backprop]
+            key = found, backprop, found is split and node in after
+            if key not in made:
+                made[key] = Group(*key)
+            groups[node] = made[key]
             groups[node].nodes.append(node)
     for group in made.values():
         group.nodes.reverse()

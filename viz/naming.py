@@ -1,7 +1,8 @@
 """What to call a node: its label, the caller's variable, the derivative it holds, or v₁, v₂..."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from typing import Any
 
@@ -33,7 +34,7 @@ def given_names(names: Mapping[Any, Any] | None) -> Names:
         for name, x in list(space.items())
         if isinstance(name, str) and name.isidentifier() and not name.startswith("_")
     ]
-    items = [(f"{name}[{i}]", x) for name, xs in variables for i, x in enumerate(_items(xs))]
+    items = [(f"{name}[{place}]", x) for name, xs in variables for place, x in _items(xs)]
     found: Names = {}
     for name, x in variables + items:
         if isinstance(x, Value) and not x.label:
@@ -41,9 +42,25 @@ def given_names(names: Mapping[Any, Any] | None) -> Names:
     return found | _checked(names)
 
 
-def _items(xs: Any) -> Any:
-    flat = type(xs) in (list, tuple) or (type(xs) is np.ndarray and xs.ndim == 1)
-    return xs if flat and 0 < len(xs) <= _LONGEST_LIST and isinstance(xs[0], Value) else ()
+def _items(xs: Any) -> Iterable[tuple[Any, Any]]:
+    if type(xs) is np.ndarray and xs.dtype == object and xs.ndim and xs.size <= _LONGEST_LIST:
+        return [(",".join(map(str, place)), x) for place, x in np.ndenumerate(xs)]
+    listed = type(xs) in (list, tuple) and 0 < len(xs) <= _LONGEST_LIST
+    return enumerate(xs) if listed and isinstance(xs[0], Value) else ()
+
+
+def told_apart(nodes: list[Value], names: Names) -> Names:
+    """Return `names`, with h#1, h#2 and so on for different nodes that are all called h."""
+    called = defaultdict(list)
+    for node in nodes:
+        if name := known(node, names):
+            called[name].append(node)
+    return names | {
+        node: f"{name}#{k}"
+        for name, namesakes in called.items()
+        if len(namesakes) > 1
+        for k, node in enumerate(namesakes, 1)
+    }
 
 
 def _checked(names: Mapping[Any, Any] | None) -> Names:

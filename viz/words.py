@@ -1,13 +1,16 @@
 """What a drawing says: the names of its nodes and groups, and the lines in each box."""
 
+import re
 from collections import Counter
+from itertools import count, islice, product
 from math import hypot
+from string import ascii_lowercase
 
 from autograd import Value
 from autograd.floats import show
 from autograd.notation import counted, expression, name_of
 from viz.folding import Group, Unit, is_weight, lineage
-from viz.naming import derivative_name, known, spare_names
+from viz.naming import derivative_name, known, spare_names, told_apart
 from viz.request import Request
 from viz.survey import Survey, closed_relu
 from viz.view import View
@@ -23,7 +26,7 @@ class Words:
 
     def __init__(self, request: Request, view: View, survey: Survey, named: bool) -> None:
         self.request, self.view, self.survey = request, view, survey
-        self.names = dict(request.names)
+        self.names = told_apart(request.nodes, request.names)
         self.shown = set(view.units)
         self.titles = self._title_groups()
         self._stems: dict[Group, str] = {}
@@ -47,7 +50,7 @@ class Words:
     def _title_groups(self) -> dict[Group, str]:
         """Call a group after its scope, and number the calls of one part of a model."""
         groups = [unit for unit in self.view.units if isinstance(unit, Group)]
-        paths = {g: (g.backprop, *(s.name for s in lineage(g.scope))) for g in groups}
+        paths = {g: (g.backprop, g.rest, *(s.name for s in lineage(g.scope))) for g in groups}
         calls, so_far = Counter(paths.values()), Counter[object]()
         titles = {}
         for group, path in paths.items():
@@ -59,13 +62,14 @@ class Words:
             if group.scope.kind == "neuron" and (outer := group.scope._parent):
                 title = f"{outer.name} / {title}"
             title += f" #{so_far[path]}" * (calls[path] > 1)
+            title = f"the rest of {title}" if group.rest else title
             titles[group] = clip(f"back through {title}" if group.backprop else title)
         return titles
 
     def _family(self, nodes: list[Value]) -> str:
         """Call w0[0,0], w0[0,1]... and b0[0] "w0, b0"."""
         names = [known(node, self.names) for node in nodes]
-        stems = list(dict.fromkeys(name.partition("[")[0] for name in names))
+        stems = list(dict.fromkeys(re.split(r"[\[#]", name)[0] for name in names))
         if all(stems) and len(stems) <= 4:
             return clip(", ".join(stems))
         return f"{clip(names[0])} … {clip(names[-1])}" if all(names) else "values"
@@ -85,9 +89,9 @@ class Words:
                 if named or not mentioned.isdisjoint(unit.outputs):
                     unnamed = [node for node in unit.outputs if not known(node, names)]
                     stem = self._stems[unit] = next(spare) if unnamed else ""
-                    for k, node in enumerate(unit.outputs):
+                    for node, suffix in zip(unit.outputs, _suffixes(unit), strict=True):
                         if not known(node, names):
-                            names[node] = f"{stem}[{k}]" if len(unit.outputs) > 1 else stem
+                            names[node] = stem + suffix
                 continue
             original, is_root = request.originals.get(unit, unit), unit in request.roots
             if known(unit, names):
@@ -158,6 +162,25 @@ class Words:
         return (
             clip(f"{self.titles[unit]} / {inner.name}") if inner and within else self.titles[unit]
         )
+
+
+def _suffixes(group: Group) -> list[str]:
+    """Tell a box's outputs apart: by the neuron that each comes from, or else by letters.
+
+    The graph does not record their order, so numbering them as they come would mislead.
+    """
+    if len(group.outputs) == 1:
+        return [""]
+    scopes = [node._scope for node in group.outputs]
+    numbers = {
+        s: match[1]
+        for s in scopes
+        if s and s._parent is group.scope and (match := re.fullmatch(r"neuron (\d+)", str(s.name)))
+    }
+    if len(set(numbers.values())) == len(scopes):
+        return [f"[{number}]" for number in numbers.values()]
+    letters = ("".join(word) for n in count(1) for word in product(ascii_lowercase, repeat=n))
+    return list(islice(letters, len(scopes)))
 
 
 def gradient_text(nodes: list[Value], grads: dict[Value, float]) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from autograd.derivative import grad
 from autograd.graph import downstream, order
-from autograd.notation import expression, partial
+from autograd.notation import partial
 from autograd.testing.answers import Answers, Fault, Key, Question
 from autograd.testing.arguments import Array
 from autograd.testing.diagnose import Detective, Diagnosis
@@ -14,6 +14,7 @@ from autograd.testing.marking import Marks, Sample
 from autograd.testing.problem import Point
 from autograd.testing.report import Edges, Mistake, apart, listing
 from autograd.testing.slopes import Slopes
+from autograd.testing.words import in_full
 from autograd.value import Value
 
 # A second derivative's edges are in the first's formula, which may be another exercise's answer.
@@ -200,6 +201,11 @@ def _mistake(
     edges = tuple((n, i) for n, i in edges if n in on_paths and n.operands[i] in on_paths)
     answer = ""
     if reveal:
-        right = expression(grad(root, leaves[column]), width=400)
+        right = in_full(grad(root, leaves[column]))
+        problem = question.problem
+        everywhere = problem.free and len(problem.graphs) == 1
         answer = f"\n  The right formula is {question.title}{question.entry(entry)} = {right}."
+        answer += (
+            "" if everywhere else f"\n  It holds on the branch that {problem.name} takes there."
+        )
     return Mistake(question.variable, kind, text, root, leaves[column], edges, answer)

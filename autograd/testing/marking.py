@@ -11,6 +11,7 @@ from autograd.testing.differences import blame, near_kink, one_sided, scale, sec
 from autograd.testing.problem import Problem, Run
 from autograd.testing.report import apart
 from autograd.testing.slopes import Slopes
+from autograd.value import Value
 
 RELATIVE = 1e-6  # the error that any answer is allowed, besides rounding
 ENOUGH = 8  # sampled points at which each slope must be seen to be right
@@ -40,6 +41,10 @@ class Marks:
 def _overflowed(given: Array | Fault) -> bool:
     """Where NumPy gives inf or nan, `math` raises one of these."""
     return not isinstance(given, Fault) or isinstance(given.error, ArithmeticError | ValueError)
+
+
+def _outline(node: Value) -> tuple[object, ...]:
+    return node.op or str(node.label), *(x for x in node.operands if type(x) is float)
 
 
 class Marker:
@@ -87,6 +92,7 @@ class Marker:
         for node in slopes.local:
             if isinstance(node.op, HomeMade):
                 node.op._locals()  # raises, and says how to declare the op
+        self.problem.graphs.add(hash(tuple(map(_outline, slopes.nodes))))
         point = slopes.run.point
         low, high = self.bounds(slopes)
         smooth = low is high

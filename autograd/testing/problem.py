@@ -86,6 +86,7 @@ class Problem:
         if twins := self.parameters.keys() & set(self.arguments):
             raise ValueError(f"{listing(twins)} names a parameter and an argument: rename one")
         self.out_shape: Shape | None = None
+        self.graphs: set[int] = set()  # a hash of each graph that f has built
         self.twice: list[int] = []  # the numbers whose first derivatives are outputs too
         self._lay_out([name for name in self.at[0] if as_floats(self.at[0][name]) is None])
         self._find_indices()

@@ -7,10 +7,10 @@ from typing import Any
 from autograd import ops
 from autograd.floats import show
 from autograd.graph import order
-from autograd.notation import ATOM, PRODUCT, _bracket, _name, name_of, slope_text
+from autograd.notation import ATOM, PRODUCT, _bracket, _name, expression, name_of, slope_text
 from autograd.value import Value
 
-_WIDTH = 72
+_WIDTH, _MOST_PARTS = 72, 40
 _FRACTIONS = {"1/2": "½", "1/3": "⅓", "2/3": "⅔", "1/4": "¼", "3/4": "¾"}
 _SIDES = {
     ops.add: ("left term", "right term"),
@@ -87,6 +87,23 @@ def _long_sums(root: Value) -> dict[Value, str]:
             end = name_of(last, names)
             names[node] = f"{start} + … + {end}" if len(start + end) <= 40 else f"{start} + …"
     return names
+
+
+def in_full(root: Value) -> str:
+    """Write a formula to copy: constants keep their digits, and a long one has named parts."""
+    nodes = order(root)
+    constants = {x for node in nodes for x in node.operands if type(x) is float}
+    names: dict[Any, str] = {x: show(x, 12) for x in constants if float(show(x)) != x}
+    if "…" not in (text := expression(root, names, width=200)):
+        return text
+    parts: list[str] = []
+    for node in nodes[:-1]:
+        if node.op and not node.label and len(text := expression(node, names, width=400)) > 30:
+            names[node] = f"t{len(parts) + 1}"
+            parts.append(f"{names[node]} = {text}")
+    parts[_MOST_PARTS:] = ["…"] * (len(parts) > _MOST_PARTS)
+    lines = "".join(f",\n    {part}" for part in parts).replace(",", ", where", 1)
+    return expression(root, names, width=400) + lines
 
 
 def fraction(factor: float) -> str | None:

@@ -90,3 +90,13 @@ def test_a_variable_made_again_in_a_notebook_is_noticed(read):
         read(L, Value(2.0, label="w"))
     with pytest.raises(TypeError, match="must be a Value, but got float"):
         read(L, 2.0)
+
+
+def test_grad_by_a_matrix_keeps_its_shape():
+    W = np.array([[Value(1.0), Value(2.0)], [Value(3.0), Value(4.0)]])
+    assert [[d.data for d in row] for row in grad((W**2).sum(), W)] == [[2, 4], [6, 8]]
+
+
+def test_a_step_does_not_pass_off_a_leaf_or_a_constant_as_another_number():
+    assert str(steps(Value(2.0) * 3)[0]).startswith("∂out/∂Value(2) +=")
+    assert "∂(x·0.99999)" in str(steps((Value(2.0, label="x") * 0.99999).exp())[0])

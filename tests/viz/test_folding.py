@@ -1,5 +1,7 @@
+import graphlib
 import math
 import random
+import re
 
 import pytest
 
@@ -134,3 +136,47 @@ def test_labels_do_not_choose_where_files_go(tmp_path):
     written = viz.derivatives(a * b * c, [a, b, c]).save(tmp_path / "new")
     assert [path.name for path in written] == ["1-up.svg", "2-w-0-1.svg", "3-w-0-1.svg"]
     assert sorted(tmp_path.rglob("*.svg")) == written
+
+
+def test_a_layers_outputs_are_numbered_by_neuron_and_others_not_at_all(see):
+    def last_minus_first(layer):
+        _outputs = layer([Value(1.0), Value(2.0)])  # a drawing would use any other name
+        return see(viz.draw(_outputs[2] - _outputs[0], fold="layer")).titles
+
+    assert "v₃[2] − v₃[0]" in last_minus_first(nn.Layer(2, 3))
+    assert "v₃a − v₃b" in last_minus_first(nn.Layer(2, 3, activation="softmax"))
+
+
+def test_the_weights_of_two_models_are_told_apart(see):
+    first, second = nn.Linear(1, 1, bias=False), nn.Linear(1, 1, bias=False)
+    assert {"w[0,0]#1", "w[0,0]#2"} <= set(see(viz.draw(second(first([2.0]))[0])).titles)
+
+
+def test_folding_never_makes_a_loop():
+    def loops(drawing):
+        sorter = graphlib.TopologicalSorter()
+        for tail, head in re.findall(r"(n\d+) -> (n\d+)", drawing.digraph.source):
+            sorter.add(head, tail)
+        try:
+            sorter.prepare()
+        except graphlib.CycleError:
+            return True
+        return False
+
+    [h] = nn.Recurrent(nn.RNNCell(1, 1))([[1.0], [2.0]])
+    assert not loops(viz.draw(h, wrt=h.operands[0], fold="step"))
+
+    part = scope("part")
+    with part:
+        a = Value(2.0) * 2
+    b = a + 1
+    with part:
+        c = a * b
+    assert not loops(viz.draw(c, fold="part"))
+
+
+def test_a_quiz_gives_the_hidden_weight_that_its_question_needs():
+    neuron = nn.Neuron(8, nonlin=False)
+    xs = [Value(1.0, label=f"x{k}").sin() for k in range(8)]
+    page = viz.step(neuron(xs), fold="neuron", quiz=True).html
+    assert all(f"w[{k}] = {w.data:.7g}" in page for k, w in enumerate(neuron.w))

@@ -7,6 +7,7 @@ import secrets
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from types import SimpleNamespace
 
 import nbformat
@@ -59,7 +60,10 @@ def lab(browser, tmp_path_factory):
         yield SimpleNamespace(visit=visit)
     finally:
         server.terminate()
-        server.wait(30)
+        with suppress(subprocess.TimeoutExpired):  # it can hang on a kernel that is just starting
+            server.wait(10)
+        server.kill()
+        server.wait()
 
 
 def command(page, name, **args):
