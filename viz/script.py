@@ -150,12 +150,12 @@ class _Backward:
 
     def _question(self, arrow: Arrow, step: Step) -> Frame:
         before, node = self.held.get(step.operand, 0.0), step.node
-        # More digits than the boxes have, or 1 − h² could not be worked out for an h near 1.
         count, i = len(node.operands), step.position
         # Of many operands, a slope needs its own, or in a dot the one that it is multiplied by.
         needed = [(i + count // 2) % (count - 1) if node.op is ops.dot and i < count - 1 else i]
         places = range(count) if count <= 5 else needed
         given = {node: node._out} | {node.operands[k]: node._inputs[k] for k in places}
+        # More digits than the boxes have, or 1 − h² could not be worked out for an h near 1.
         facts = [f"{self.name(x)} = {show(v, 7)}" for x, v in given.items() if type(x) is not float]
         facts.insert(0, f"{self._of(node)} = {show(step.upstream)}")
         so_far = f" It is {show(before)} so far." * (step.operand in self.held)

@@ -202,10 +202,8 @@ def _mistake(
     answer = ""
     if reveal:
         right = in_full(grad(root, leaves[column]))
-        problem = question.problem
-        everywhere = problem.free and len(problem.graphs) == 1
         answer = f"\n  The right formula is {question.title}{question.entry(entry)} = {right}."
-        answer += (
-            "" if everywhere else f"\n  It holds on the branch that {problem.name} takes there."
-        )
+        problem = question.problem
+        if len(problem.graphs) > 1 or not problem.free:  # f branches, or may do so unseen
+            answer += f"\n  It holds on the branch that {problem.name} takes there."
     return Mistake(question.variable, kind, text, root, leaves[column], edges, answer)

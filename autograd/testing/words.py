@@ -10,7 +10,8 @@ from autograd.graph import order
 from autograd.notation import ATOM, PRODUCT, _bracket, _name, expression, name_of, slope_text
 from autograd.value import Value
 
-_WIDTH, _MOST_PARTS = 72, 40
+_WIDTH = 72
+_MOST_PARTS = 40  # of a revealed formula
 _FRACTIONS = {"1/2": "½", "1/3": "⅓", "2/3": "⅔", "1/4": "¼", "3/4": "¾"}
 _SIDES = {
     ops.add: ("left term", "right term"),
@@ -102,8 +103,8 @@ def in_full(root: Value) -> str:
             names[node] = f"t{len(parts) + 1}"
             parts.append(f"{names[node]} = {text}")
     parts[_MOST_PARTS:] = ["…"] * (len(parts) > _MOST_PARTS)
-    lines = "".join(f",\n    {part}" for part in parts).replace(",", ", where", 1)
-    return expression(root, names, width=400) + lines
+    text = expression(root, names, width=400)
+    return f"{text}, where\n    " + ",\n    ".join(parts) if parts else text
 
 
 def fraction(factor: float) -> str | None:
