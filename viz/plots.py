@@ -104,7 +104,7 @@ def boundary(
         style: dict[str, Any] = {"marker": _MARKERS[k % 10], "edgecolors": "white", "lw": 0.5}
         ax.scatter(*X[labels == label].T, color=colours[k], label=f"y = {label}", **style)
     title = f"border at output {threshold:g}" if single else None
-    ax.legend(title=title, fontsize="small", title_fontsize="small", ncols=2, columnspacing=0.5)
+    ax.legend(title=title, fontsize="small", title_fontsize="small", ncols=2, handletextpad=0)
     ax.set_xlabel(columns[0], parse_math=False)
     ax.set_ylabel(columns[1], parse_math=False)
     return ax
