@@ -2,9 +2,11 @@
 
 from autograd.backprop import steps
 from autograd.compiled.batches import compile
-from autograd.compiled.trace import TraceError
+from autograd.compiled.trace.tracer import TraceError
 from autograd.derivative import grad
-from autograd.functions import (
+from autograd.graph import paths
+from autograd.op import Op
+from autograd.support.functions import (
     cos,
     dot,
     exp,
@@ -25,10 +27,8 @@ from autograd.functions import (
     total,
     where,
 )
-from autograd.graph import paths
-from autograd.op import Op
-from autograd.scopes import scope
-from autograd.symbolic import formula
+from autograd.support.scopes import scope
+from autograd.text.formula import formula
 from autograd.value import Value
 
 __all__ = [

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from math import isfinite
 from typing import TYPE_CHECKING
 
-from autograd.floats import quiet, show, show_call, warn
 from autograd.graph import edges, order, require_value
-from autograd.micrograd import HomeMade
-from autograd.notation import name_of, partial, signed
+from autograd.support.floats import quiet, show, show_call, warn
+from autograd.support.micrograd import HomeMade
+from autograd.text.notation import name_of, partial, signed
 
 if TYPE_CHECKING:
     from autograd.value import Value

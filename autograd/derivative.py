@@ -8,10 +8,10 @@ import numpy as np
 
 from autograd import ops
 from autograd.backprop import gradient_fault
-from autograd.floats import quiet, show, warn
 from autograd.graph import downstream, order, refuse_twins, require_value
-from autograd.notation import name_of
-from autograd.scopes import scope
+from autograd.support.floats import quiet, show, warn
+from autograd.support.scopes import scope
+from autograd.text.notation import name_of
 from autograd.value import Value
 
 Term = Value | float

@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from autograd.floats import quiet, show
-from autograd.notation import name_of
+from autograd.support.floats import quiet, show
+from autograd.text.notation import name_of
 
 if TYPE_CHECKING:
+    from autograd.support.scopes import scope
     from autograd.value import Value
 
 
@@ -39,6 +40,21 @@ def edges(node: Value) -> list[tuple[int, Value, float]]:
     with quiet():
         pairs = zip(node.operands, node.op._locals(node), strict=True)
     return [(i, x, local) for i, (x, local) in enumerate(pairs) if type(x) is not float]
+
+
+def inputs(node: Value) -> tuple[float, ...]:
+    """Return the numbers that a node's operands had in the forward pass."""
+    return node._inputs
+
+
+def output(node: Value) -> float:
+    """Return the number that the forward pass gave a node, or that a leaf holds now."""
+    return node._out if node.op else node._data
+
+
+def scopes_of(node: Value) -> list[scope]:
+    """List the scopes that a node was made in, outermost first."""
+    return node._scope._path() if node._scope else []
 
 
 def downstream(nodes: list[Value], sources: Iterable[Value]) -> set[Value]:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from autograd.floats import ieee, number, show, show_call, warn
+from autograd.support.floats import ieee, number, show, show_call, warn
 
 Rule = Callable[..., Any]
 
@@ -40,6 +40,9 @@ class Op:
                 f"{self.name} has slopes for {len(self.slopes)} operand(s), "
                 f"but was given {len(operands)}"
             )
+        for x in operands:
+            if hasattr(x, "_apply_op"):  # an Array, or a symbol for one
+                return x._apply_op(self, operands)
         for x in operands:
             if isinstance(x, np.ndarray) and x.ndim:
                 results = np.frompyfunc(self, len(operands), 1)(*operands)

@@ -7,8 +7,8 @@ import math
 import operator
 from typing import Any
 
-from autograd.floats import lenient, show
 from autograd.op import Op, Variadic
+from autograd.support.floats import lenient, show
 
 _exp, _log = lenient("exp"), lenient("log")
 
@@ -126,6 +126,15 @@ heaviside = Op("heaviside", lambda x: float(x > 0), lambda out, x: 0.0, text="H(
 largest = Variadic("largest", lambda *xs: xs[_argmax(*xs)],
                    lambda out, *xs: _one_hot(argmax(*xs), len(xs)), gate=True)
 pick = Variadic("pick", _pick, lambda out, i, *xs: [0.0, *_one_hot(i, len(xs))], gate=True)
+
+# NumPy's and SciPy's rarer functions.
+log1p = Op("log1p", lenient("log1p"), lambda out, x: 1 / (1 + x))
+expm1 = Op("expm1", lenient("expm1"), lambda out, x: exp(x))
+tan = Op("tan", lenient("tan"), lambda out, x: 1 + out**2)
+sinh = Op("sinh", lenient("sinh"), lambda out, x: cosh(x))
+cosh: Op = Op("cosh", lenient("cosh"), lambda out, x: sinh(x))
+arctan = Op("arctan", math.atan, lambda out, x: 1 / (1 + x**2))
+erf = Op("erf", math.erf, lambda out, x: 2 / math.sqrt(math.pi) * exp(-(x**2)))
 
 # Ops that only derivatives are made of.
 sign: Op = Op("sign", lambda x: float(x > 0) - float(x < 0), lambda out, x: 0.0, gate=True)

@@ -3,10 +3,12 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
-from autograd import backprop, ops, scopes
-from autograd.floats import NUMBERS, number
-from autograd.micrograd import MicrogradNode
+from autograd import backprop, ops
 from autograd.op import Op
+from autograd.support import scopes
+from autograd.support.dispatch import NumpyScalar
+from autograd.support.floats import NUMBERS, number
+from autograd.support.micrograd import MicrogradNode
 
 Operator = Callable[["Value", "Value | float"], "Value"]
 
@@ -31,7 +33,7 @@ def _method(op: Op) -> Callable[["Value"], "Value"]:
     return method
 
 
-class Value(MicrogradNode):
+class Value(MicrogradNode, NumpyScalar):
     """A number in a computation graph.
 
     `data` is the number, `grad` the gradient that `backward` left, and `label` a name for

@@ -22,7 +22,7 @@ import numpy as np
 import sympy as sp
 
 import autograd as ag
-from autograd.floats import quiet
+from autograd.support.floats import quiet
 from autograd.testing import DerivativeError, check_derivative
 
 KINDS = ["swapped", "sign", "missing-path", "missing-factor", "constant-factor", "wrong-rule"]

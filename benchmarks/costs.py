@@ -21,7 +21,7 @@ def start_up(name: str, data: str) -> dict[str, float]:
     marks = [time.perf_counter()]
     from nets import WORK
 
-    import autograd.compiled.kernel  # noqa: F401 (Numba's import counts as one)
+    import autograd.compiled.run.kernel  # noqa: F401 (Numba's import counts as one)
 
     marks.append(time.perf_counter())
     work = WORK[name]

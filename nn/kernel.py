@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from autograd.compiled.jit import cached, helper
+from autograd.compiled.run.jit import cached, helper
 from nn import optimizers
 
 _sgd, _adam = helper(optimizers.sgd), helper(optimizers.adam)

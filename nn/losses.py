@@ -25,7 +25,7 @@ from autograd import (
     total,
     where,
 )
-from autograd.floats import show
+from autograd.support.floats import show
 from nn.samples import as_array
 
 

@@ -10,8 +10,8 @@ from autograd import Value
 from autograd.backprop import gradient_fault
 from autograd.compiled.batches import Batches, Watch, blame
 from autograd.compiled.rows import Floats, Ints, Rows, as_column
-from autograd.compiled.trace import flatten
-from autograd.floats import quiet, show, show_call
+from autograd.compiled.trace.tracer import flatten
+from autograd.support.floats import quiet, show, show_call
 
 Model = Callable[[Any], Any]
 Loss = Callable[[Any, Any], Any]

@@ -11,7 +11,7 @@ import numpy as np
 
 from autograd import Value
 from autograd.compiled.batches import leaves
-from autograd.floats import number
+from autograd.support.floats import number
 
 Settings = tuple[float, float, float, float, float, float]
 

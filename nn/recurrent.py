@@ -7,8 +7,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from autograd import Value, dot, pick, scope, sigmoid, tanh
-from autograd.floats import show
 from autograd.ops import PickError
+from autograd.support.floats import show
 from nn.activations import BY_NAME, Activation, each, known
 from nn.initial import drawn, uniform
 from nn.module import Module

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograd import Value
-from autograd.floats import number
+from autograd.support.floats import number
 
 Array = NDArray[Any]  # of objects, each a `Value` or a constant float
 

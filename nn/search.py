@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from autograd.compiled.rows import Floats
-from autograd.floats import warn
+from autograd.support.floats import warn
 from nn.losses import mse
 from nn.objective import Loss, Model, Objective, current_weights, read, write
 from nn.optimizers import setting

@@ -12,10 +12,10 @@ from tqdm import tqdm
 
 from autograd import Value
 from autograd.compiled.batches import Batches, blame, leaves
-from autograd.compiled.notices import stream
 from autograd.compiled.rows import Floats
-from autograd.compiled.trace import flatten, numbers
-from autograd.floats import warn
+from autograd.compiled.run.notices import stream
+from autograd.compiled.trace.tracer import flatten, numbers
+from autograd.support.floats import warn
 from nn.descent import Descent, DivergedError
 from nn.losses import mse
 from nn.objective import Loss, Model, Objective, read

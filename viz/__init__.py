@@ -3,7 +3,7 @@
 from viz.drawing import Drawing, draw
 from viz.gallery import derivatives
 from viz.plots import boundary, feature_maps, gradient_flow, history
-from viz.stepper import Stepper, step
+from viz.stepper.stepper import Stepper, step
 
 __all__ = [
     "Drawing",

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from autograd import Value
-from autograd.notation import counted
-from viz.dot import to_digraph
-from viz.layout import render
-from viz.request import read_request
-from viz.scene import Scene
-from viz.svg import image, tidy, write
+from autograd.text.notation import counted
+from viz.render.dot import to_digraph
+from viz.render.layout import render
+from viz.render.svg import image, tidy, write
+from viz.scene.request import read_request
+from viz.scene.scene import Scene
 
 if TYPE_CHECKING:
     from graphviz import Digraph

@@ -9,12 +9,12 @@ from typing import Any, Unpack
 
 from autograd import Value, grad
 from autograd.graph import require_value
-from viz.dot import visible
 from viz.drawing import FORMATS, Drawing, lay_out
-from viz.naming import given_names, known
-from viz.request import Options, flatten, read_request
-from viz.scene import Scene
-from viz.survey import bounded_order
+from viz.render.dot import visible
+from viz.scene.naming import given_names, known
+from viz.scene.request import Options, flatten, read_request
+from viz.scene.scene import Scene
+from viz.scene.survey import bounded_order
 
 MAX_DRAWINGS = 200
 _SHOWN_BYTES = 500_000  # of a notebook's file, for one output

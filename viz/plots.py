@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograd import Value, scope
-from autograd.floats import number
 from autograd.graph import order, require_value
-from viz.folding import lineage
-from viz.survey import Survey
+from autograd.support.floats import number
+from viz.scene.folding import lineage
+from viz.scene.survey import Survey
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

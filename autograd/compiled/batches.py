@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiled.machine import BadIndexError, Machine
 from autograd.compiled.program import Program
 from autograd.compiled.rows import Floats, Ints, Rows, as_column
-from autograd.compiled.trace import numbers
-from autograd.floats import show, warn
+from autograd.compiled.run.machine import BadIndexError, Machine
+from autograd.compiled.trace.tracer import numbers
+from autograd.support.floats import show, warn
 from autograd.value import Value
 
 Watch = Callable[[list[Ints]], Iterable[Ints]]

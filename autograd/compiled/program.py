@@ -6,11 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiled.lower import Lowered
-from autograd.compiled.randomness import watch_generators
-from autograd.compiled.tape import Tape
-from autograd.compiled.trace import Trace, TraceError, flatten, no_collection, numbers, refuse
-from autograd.floats import quiet
+from autograd.compiled.lower.lowering import Lowered
+from autograd.compiled.lower.tape import Tape
+from autograd.compiled.trace.randomness import watch_generators
+from autograd.compiled.trace.tracer import (
+    Trace,
+    TraceError,
+    flatten,
+    no_collection,
+    numbers,
+    refuse,
+)
+from autograd.support.floats import quiet
 from autograd.value import Value
 
 _CACHE_BYTES = 128 << 20

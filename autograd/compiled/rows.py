@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from autograd.floats import number
+from autograd.support.floats import number
 from autograd.value import Value
 
 Floats = NDArray[np.float64]

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from autograd.floats import quiet
-from autograd.notation import counted
-from autograd.testing.answers import Answers, keys_of
-from autograd.testing.arguments import Shape
-from autograd.testing.explain import explain
-from autograd.testing.marking import Marker
-from autograd.testing.problem import Problem
+from autograd.support.floats import quiet
+from autograd.testing.diagnosis.explain import explain
+from autograd.testing.inputs.answers import Answers, keys_of
+from autograd.testing.inputs.arguments import Shape
+from autograd.testing.inputs.problem import Problem
+from autograd.testing.numerics.marking import Marker
 from autograd.testing.report import DerivativeError, Report, listing
+from autograd.text.notation import counted
 
 
 def check_derivative(

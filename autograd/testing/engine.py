@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from autograd.floats import quiet, show
 from autograd.graph import order as graph_order
 from autograd.graph import require_value
-from autograd.notation import counted
-from autograd.testing.answers import title
-from autograd.testing.arguments import Array, Shape
-from autograd.testing.differences import Opinion, along, blame, compare, scale
-from autograd.testing.problem import Problem, Run, subscript
+from autograd.support.floats import quiet, show
+from autograd.testing.inputs.answers import title
+from autograd.testing.inputs.arguments import Array, Shape
+from autograd.testing.inputs.problem import Problem, Run, subscript
+from autograd.testing.numerics.differences import Opinion, along, blame, compare, scale
+from autograd.testing.numerics.slopes import Slopes
 from autograd.testing.report import DerivativeError, Mistake, Report, apart, listing
-from autograd.testing.slopes import Slopes
+from autograd.text.notation import counted
 from autograd.value import Value
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
 
-from autograd.floats import show
+from autograd.support.floats import show
 from autograd.value import Value
 
 Edges = tuple[tuple[Value, int], ...]  # each a node, and the position of one of its operands

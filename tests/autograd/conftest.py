@@ -28,6 +28,13 @@ TORCH = {
     "sin": torch.sin,
     "cos": torch.cos,
     "tanh": torch.tanh,
+    "log1p": torch.log1p,
+    "expm1": torch.expm1,
+    "tan": torch.tan,
+    "sinh": torch.sinh,
+    "cosh": torch.cosh,
+    "arctan": torch.arctan,
+    "erf": torch.erf,
     "sigmoid": torch.sigmoid,
     "relu": torch.relu,
     "maximum": torch.maximum,
@@ -75,7 +82,7 @@ def random_program(seed, size=40):
             xs = [rng.choice(nodes) for _ in range(arity(ops.TABLE[name]))]
             if len(xs) > 1 and rng.random() < 0.3:
                 xs[rng.randrange(len(xs))] = rng.uniform(-2, 2)
-            if name in ("log", "sqrt", "pow", "log_base", "div"):
+            if name in ("log", "log1p", "sqrt", "pow", "log_base", "div"):
                 k = int(name == "div")
                 xs[k] = apply("add", apply("abs", xs[k]), 0.5)
             elif name == "pick":

@@ -15,7 +15,7 @@ import nn
 import viz
 from autograd import Op, Value, dot, exp, grad, paths, sin
 from autograd.testing import DerivativeError, check_derivative
-from viz import layout, palette
+from viz.render import layout, palette
 
 
 def test_a_box_has_name_value_and_torchs_gradient(neuron, see):

@@ -9,8 +9,9 @@ import pytest
 import autograd
 import nn
 from autograd import Op, Value, compile, dot, grad, ops, pick, total
-from autograd.compiled import machine, tape
-from autograd.floats import quiet
+from autograd.compiled.lower import tape
+from autograd.compiled.run import machine
+from autograd.support.floats import quiet
 
 
 def assert_matches_eager(f, weights, *batches, step=None):

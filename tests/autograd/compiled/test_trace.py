@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from autograd import Op, TraceError, Value, compile, total
-from autograd.compiled import trace
+from autograd.compiled.trace import tracer as trace
 
 w = Value(2.0)
 stale = w * w

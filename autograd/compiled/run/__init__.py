@@ -1,0 +1,1 @@
+"""Stage 3: run the tape on batches of rows."""

@@ -1,0 +1,49 @@
+"""How our Numba functions are compiled, and cached on disk."""
+
+import hashlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import event
+
+from autograd.compiled.run.notices import stream
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function that only other compiled functions call."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return numba.njit(function, error_model="numpy", **options)
+
+
+def cached(function: Callable[..., Any]) -> Any:
+    """Compile a function on its first call, or load it from Numba's cache."""
+    # Numba notices edits to the function's own file alone, but its helpers lie in the files beside
+    # it. Their digest goes into the name that the cache is filed under.
+    folder = Path(function.__code__.co_filename).parent
+    sources = [path.read_bytes() for path in sorted(folder.glob("*.py"))]
+    function.__qualname__ += "_" + hashlib.sha256(b"".join(sources)).hexdigest()[:12]
+    compiled = numba.njit(function, cache=True, nogil=True, error_model="numpy")
+    event.register("numba:compile", _Announcer(compiled))
+    return compiled
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    """Tells the user why the first call is slow."""
+
+    def __init__(self, compiled: Any) -> None:
+        self.compiled = compiled
+
+    def on_start(self, happening: Any) -> None:
+        if happening.data["dispatcher"] is self.compiled:
+            _announce()
+
+    def on_end(self, happening: Any) -> None:
+        """Numba requires this method."""
+
+
+@cache
+def _announce() -> None:
+    print("stepgrad: compiling the kernel, once. This takes a few seconds.", file=stream())

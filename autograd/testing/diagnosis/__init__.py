@@ -1,0 +1,1 @@
+"""Stage 3: say where a wrong answer goes wrong, and why."""

@@ -1,0 +1,1 @@
+"""Stage 1: read the function, the answers and the points at which to compare them."""

@@ -1,0 +1,1 @@
+"""Stage 2: work out the right numbers, and mark the answer against them."""

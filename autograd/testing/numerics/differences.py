@@ -1,0 +1,176 @@
+"""Finite differences: the second opinion, which knows nothing of the engine's rules."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from autograd import ops
+from autograd.graph import edges
+from autograd.support.floats import ieee
+from autograd.support.micrograd import HomeMade
+from autograd.testing.inputs.arguments import Array
+from autograd.testing.inputs.problem import Point, Problem
+from autograd.testing.numerics.slopes import ROUNDING, Slopes
+from autograd.testing.report import Edges
+from autograd.text.notation import expression
+from autograd.value import Value
+
+_STEPS = [10.0**-k for k in range(5, 14)]
+
+
+@dataclass
+class Opinion:
+    """What finite differences make of some claimed slopes. Each array has an entry per output."""
+
+    slope: Array
+    slack: Array  # how much of `slope` may be rounding
+    agrees: Array
+    differs: Array  # neither is set where the differences never settled
+    kink: Array
+    sides: Array  # the slopes from the left and from the right
+
+
+def compare(
+    along: Callable[[float], Array], centre: Array, noise: Array, claimed: Array, size: Array
+) -> Opinion:
+    """Hold `claimed` against the slope of `along` at 0, with smaller steps until it is settled.
+
+    No one step suits every function, so a claim is rejected only when two steps in a row agree
+    with each other against it, and no smaller one says otherwise. `noise` is the rounding in
+    `centre`, and `size` is what the claim's error is measured against.
+    """
+    size = np.nan_to_num(size, posinf=0)
+    nothing = np.full_like(centre, np.nan)
+    agrees, differs, kink = np.zeros((3, len(centre)), dtype=bool)
+    opinion = Opinion(nothing, nothing, agrees, differs, kink, np.array([nothing, nothing]))
+    before, spread_before = nothing, nothing
+    for h in _STEPS:
+        sides = np.array([centre - along(-h), along(h) - centre]) / h
+        slope, spread, slack = (
+            sides.mean(0),
+            abs(sides[1] - sides[0]),
+            (noise + ROUNDING * size) / h,
+        )
+        gap = np.nan_to_num(abs(slope - claimed), nan=np.inf)
+        tolerance = 1e-6 * size + slack
+        steady = abs(slope - before) <= 1e-3 * np.minimum(gap, abs(slope)) + slack
+        # Where f is this touchy, as sin(1/x⁶) is near 0, two steps may agree by chance.
+        steady &= noise <= 1e-8 * (abs(centre) + h * abs(sides).max(0))
+        bent = (spread > 10 * slack) & (abs(spread - spread_before) < 0.01 * spread)
+        between = gap <= spread / 2 + tolerance
+
+        differs &= ~(abs(slope - opinion.slope) > 0.1 * abs(opinion.slope - claimed) + slack)
+        still_open = ~agrees & ~differs & np.isfinite(slope)
+        agrees |= still_open & ((gap <= tolerance) | (bent & between))
+        differs |= still_open & steady & ~between & (gap > 3 * tolerance)
+        kink |= still_open & bent & between
+        opinion.slope = np.where(still_open, slope, opinion.slope)
+        opinion.slack = np.where(still_open, slack, opinion.slack)
+        opinion.sides = np.where(still_open, sides, opinion.sides)
+        if agrees.all():
+            break
+        before, spread_before = slope, spread
+    return opinion
+
+
+def scale(x: Array) -> Array:
+    """The size of which a step is a fraction."""
+    return np.maximum(abs(x), 0.1)
+
+
+def along(problem: Problem, point: Point, direction: Array, rows: int) -> Callable[[float], Array]:
+    """Return f on the line through `point`, with nan where it is not defined."""
+
+    def values(t: float) -> Array:
+        try:
+            return problem.run(point.moved(t * direction)).values
+        except (ArithmeticError, ValueError):
+            return np.full(rows, np.nan)
+
+    return values
+
+
+def second_opinion(problem: Problem, slopes: Slopes, direction: Array) -> Opinion:
+    """Hold the engine's slopes in one direction against finite differences."""
+    run, moves = slopes.run, direction != 0
+    parts = slopes.jacobian[:, moves] * direction[moves]
+    size = abs(parts).sum(1) + 1e6 * slopes.noise @ abs(direction)  # the slopes are rounded too
+    line = along(problem, run.point, direction, len(run.outputs))
+    return compare(line, run.values, slopes.value_noise, parts.sum(1), size)
+
+
+def near_kink(problem: Problem, slopes: Slopes, columns: Array) -> bool:
+    """Move all these numbers a little at once, to see whether any needs a closer look."""
+    point = slopes.run.point
+    step = np.zeros_like(point.x)
+    step[columns] = np.random.default_rng(0).uniform(1e-11, 1e-10, len(columns))
+    for sign in -1, 1:
+        try:
+            there = Slopes(problem.run(point.moved(sign * step * scale(point.x))))
+        except (ArithmeticError, ValueError):
+            return True
+        if not (abs(there.jacobian - slopes.jacobian) <= 1e-7 * slopes.bulk + slopes.noise).all():
+            return True
+    return False
+
+
+def one_sided(problem: Problem, slopes: Slopes, column: int) -> tuple[Array, Array]:
+    """Return the slopes just left and just right of a point, where they jump, and else nan."""
+    point, centre = slopes.run.point, slopes.jacobian[:, column]
+    step = np.zeros_like(point.x)
+    step[column] = abs(point.x[column]) or 1.0
+
+    def beside(t: float) -> tuple[Array, Array]:
+        try:
+            there = Slopes(problem.run(point.moved(t * step)))
+        except (ArithmeticError, ValueError):
+            return centre, 0 * centre
+        defined = np.isfinite(there.run.values)
+        return np.where(defined, there.jacobian[:, column], centre), there.noise[:, column]
+
+    sides = []
+    for sign in -1, 1:
+        (far, _), (near, noise) = beside(sign * 1e-8), beside(sign * 1e-12)
+        jump = abs(near - centre)  # a smooth slope comes back to the centre's; at a kink it stays
+        stays = (jump > 10 * noise + 1e-6 * abs(centre)) & (abs(far - near) < 0.01 * jump)
+        sides.append(np.where(stays, near, np.nan))
+    jumps = ~np.isnan(sides).all(0)
+    left, right = (np.where(jumps & np.isnan(side), centre, side) for side in sides)
+    return left, right
+
+
+def blame(nodes: list[Value]) -> tuple[str, Edges]:
+    """Say why the engine and finite differences disagree on a graph, and on which edges."""
+    custom = [n for n in nodes if n.op and ops.TABLE.get(n.op.name) is not n.op]
+    faulty = tuple(
+        (node, i)
+        for node in custom
+        if not isinstance(node.op, HomeMade)
+        for i, _, slope in edges(node)
+        if _contradicts(node, i, slope)
+    )
+    if faulty:
+        node, i = faulty[0]
+        assert node.op
+        which = f" for operand {i + 1}" if len(node.operands) > 1 else ""
+        return (
+            f"the slope rule of the Op {node.op.name!r}{which} does not match its forward rule, "
+            f"in {expression(node)}"
+        ), faulty
+    if home_made := [n.op.name for n in custom if isinstance(n.op, HomeMade)]:
+        return f"look at the _backward of {home_made[0]!r}, which must add to .grad with +=", ()
+    return "part of it may be computed outside the graph, through .data or detach()", ()
+
+
+def _contradicts(node: Value, position: int, slope: float) -> bool:
+    """Tell whether one op's slope differs from finite differences of its own forward rule."""
+    inputs, size = node._inputs, max(abs(node._inputs[position]), 0.1)
+
+    def forward(t: float) -> Array:
+        assert node.op
+        moved = (x + t * size * (i == position) for i, x in enumerate(inputs))
+        return np.array([ieee(node.op.forward, *moved)])
+
+    out, claimed = np.array([node._out]), np.array([slope * size])
+    return bool(compare(forward, out, ROUNDING * abs(out), claimed, abs(claimed)).differs[0])

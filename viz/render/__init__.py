@@ -1,0 +1,1 @@
+"""Stage 2: lay a scene out with Graphviz, as SVG."""

@@ -1,0 +1,144 @@
+"""From a scene to DOT: how boxes and arrows look, and how hard Graphviz may work on them."""
+
+from __future__ import annotations
+
+import html
+import unicodedata
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from viz.render.palette import LIGHT
+from viz.scene.scene import Arrow, Box, Scene
+from viz.scene.view import too_large
+from viz.scene.words import Line
+
+if TYPE_CHECKING:
+    from graphviz import Digraph
+
+MAX_SPAN = 10_000
+_EASY_SPAN = 400  # up to here, Graphviz has time to make room for the labels on arrows
+_CURVED_SPAN = 2000  # and up to here, to lead arrows around boxes
+
+# For each role of a line: its size, its colour, and whether it is bold.
+ROLES = {
+    "title": (13, "ink", True),
+    "formula": (12, "ink", False),
+    "value": (13, "ink", False),
+    "grad": (13, "grad", False),
+    "weights": (11, "soft", False),
+    "note": (11, "soft", False),
+    "alarm": (11, "alarm", True),
+    "heading": (17, "ink", True),
+    "text": (14, "ink", False),
+    "key": (12, "soft", False),
+}
+# What each mark changes, later ones winning. Colours go by their names in the palette.
+_BOXES = {
+    "folded": {"fillcolor": "folded", "penwidth": "2.2"},
+    "leaf": {"fillcolor": "leaf"},
+    "earlier": {"fillcolor": "earlier", "color": "grad", "style": "filled", "penwidth": "0.7"},
+    "added": {"fillcolor": "added", "color": "grad", "style": "filled"},
+    "closed": {"fillcolor": "folded", "style": "rounded,filled,dashed"},
+    "dim": {"fillcolor": "box", "color": "ghost"},
+    "target": {"color": "grad", "penwidth": "2.2"},
+    "fault": {"fillcolor": "blush", "color": "alarm", "penwidth": "2.6"},
+}
+_ARROWS = {
+    "added": {"color": "grad"},
+    "bundle": {"penwidth": "2"},
+    "closed": {"style": "dashed"},
+    "dim": {"color": "ghost", "fontcolor": "faint"},
+    "lit": {"color": "grad", "fontcolor": "grad", "penwidth": "2.2"},
+    "blamed": {"color": "alarm", "fontcolor": "alarm", "penwidth": "3.5"},
+}
+
+
+def to_digraph(
+    scene: Scene, *, caption: bool = True, room: dict[str, int] | None = None
+) -> Digraph:
+    """Describe a scene to Graphviz. `room` keeps space in a box, by id, for so many characters."""
+    from graphviz import Digraph
+
+    spans = _spans(scene)
+    if sum(spans) > MAX_SPAN:
+        raise too_large(f"arrows that cross more than {MAX_SPAN:,} columns in all")
+    easy = sum(spans) <= _EASY_SPAN
+    feeders = Counter(arrow.head for arrow in scene.arrows if "leaf" not in arrow.tail.marks)
+    # The neurons of one layer all feed those of the next, and their arrows need room to cross.
+    dense = any(count > 1 and "neuron" in box.marks for box, count in feeders.items())
+    labelled = easy and any(arrow.label for arrow in scene.arrows)
+
+    graph = Digraph("gradients")
+    graph.attr(rankdir="TB" if scene.request.vertical else "LR", bgcolor=LIGHT["paper"], pad="0.15")
+    graph.attr(nodesep="0.22", ranksep="1" if dense or not easy else "0.3" if labelled else "0.45")
+    if not easy:
+        graph.attr(nslimit="0.2", mclimit="0.2")
+    if sum(spans) > _CURVED_SPAN:
+        graph.attr(splines="line")
+    # Straight arrows leave their labels behind, which matters only where they fan out.
+    users = Counter(arrow.tail for arrow in scene.arrows)
+    if dense and max(spans) == 1 and not any(a.label and users[a.tail] > 1 for a in scene.arrows):
+        tail, head = "sn" if scene.request.vertical else "ew"
+        graph.attr(splines="line")
+        graph.attr("edge", tailport=tail, headport=head)
+    graph.attr("node", shape="box", style="rounded,filled", fontname="Arial", margin="0.11,0.05")
+    graph.attr("node", **_coloured({"color": "line", "fillcolor": "box", "penwidth": "1.1"}))
+    graph.attr("edge", **_coloured({"color": "line", "fontcolor": "soft", "penwidth": "1.1"}))
+    graph.attr("edge", fontname="Arial", fontsize="12", arrowsize="0.7")
+    if caption and scene.caption:
+        graph.attr(label=_table(scene.caption, caption=True), labeljust="l", fontname="Arial")
+
+    for box in scene.boxes.values():
+        look = _look(box, _BOXES)
+        if easy and feeders[box] > 2 and "added" not in box.marks:
+            look["ordering"] = "in"  # samples and neurons from top to bottom, as they are numbered
+        width = (room or {}).get(box.id, 0)
+        graph.node(box.id, _table(box.lines, dim="dim" in box.marks, room=width), **look)
+    for arrow in scene.arrows:
+        look = _look(arrow, _ARROWS)
+        if arrow.label:
+            look["label" if labelled else "xlabel"] = f" {arrow.label} "
+            look["class"] += " loose" * (not labelled)
+        if not dense and "folded" in arrow.tail.marks and "leaf" not in arrow.tail.marks:
+            look["weight"] = "20"  # layers and time steps in a line; shared weights bend to them
+        graph.edge(arrow.tail.id, arrow.head.id, **look)
+    return graph
+
+
+def _spans(scene: Scene) -> list[int]:
+    """Estimate how many columns each arrow crosses. Their sum governs the time for a layout."""
+    column = dict.fromkeys(scene.boxes.values(), 0)
+    for arrow in reversed(scene.arrows):
+        column[arrow.tail] = max(column[arrow.tail], column[arrow.head] + 1)
+    return [abs(column[arrow.tail] - column[arrow.head]) for arrow in scene.arrows]
+
+
+def _look(part: Box | Arrow, looks: dict[str, dict[str, str]]) -> dict[str, str]:
+    look = {key: x for mark in looks if mark in part.marks for key, x in looks[mark].items()}
+    return _coloured(look) | {"id": part.id, "class": " ".join(part.marks)}
+
+
+def _coloured(look: dict[str, str]) -> dict[str, str]:
+    return {key: LIGHT[x] if key.endswith("color") else x for key, x in look.items()}
+
+
+def _table(lines: list[Line], *, dim: bool = False, caption: bool = False, room: int = 0) -> str:
+    rows = ['<tr><td height="8"></td></tr>'] if caption else []
+    for role, text in lines:
+        size, colour, bold = ROLES[role]
+        # A bare "]" would end the label for Graphviz's parser.
+        text = html.escape(visible(text).replace("\\", "\\\\")).replace("]", "&#93;")
+        text = f"<b>{text}</b>" if bold else text
+        colour = LIGHT["faint" if dim and role != "alarm" else colour]
+        cell = 'align="left" cellpadding="3"' if caption else f'width="{room * 7}"'
+        rows.append(
+            f'<tr><td {cell}><font point-size="{size}" color="{colour}">{text}</font></td></tr>'
+        )
+    return f'<<table border="0" cellspacing="0" cellpadding="1">{"".join(rows)}</table>>'
+
+
+def visible(text: str) -> str:
+    """Spell out the characters that XML cannot hold, and give a blank line something to show."""
+    odd = ("Cc", "Cs", "Cn")
+    text = "".join(ascii(c)[1:-1] if unicodedata.category(c) in odd else c for c in text)
+    return text if text.strip() else "␣"

@@ -1,0 +1,1 @@
+"""Stage 1: decide which boxes and arrows a drawing has, and what they say."""

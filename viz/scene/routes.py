@@ -1,0 +1,140 @@
+"""The paths that make up a derivative: how many, and the largest few, without walking them all."""
+
+from collections import Counter
+from collections.abc import Callable
+from math import inf, isfinite
+from operator import attrgetter
+from typing import NamedTuple
+
+from autograd import Value
+from autograd.support.floats import show
+from autograd.text.notation import signed
+from viz.scene.survey import Survey
+
+MAX_ON_PATHS = 25_000
+_MOST_PATHS, _MOST_FACTORS = 6, 10
+_COUNTLESS = 10**300
+
+
+class _Route(NamedTuple):
+    """A path from a root to `node`, as its last edge and the path before that."""
+
+    size: float
+    product: float
+    node: Value
+    position: int
+    slope: float
+    before: "_Route | None"
+
+
+def explain_paths(
+    survey: Survey, wrt: Value, lit: set[Value], title: str, call: Callable[[Value], str]
+) -> list[str]:
+    """Write a heading, and a line for each path to `wrt`. `call` names a node along the way."""
+    if len(lit) > MAX_ON_PATHS:
+        raise ValueError(
+            f"the paths to wrt run through {len(lit):,} values, and the limit is {MAX_ON_PATHS:,}. "
+            "Take fewer samples or time steps, or use around= in place of wrt="
+        )
+    number, best = _search(survey, wrt, lit)
+    total = survey.grads[wrt]
+    long = any(len(_edges(route)) > _MOST_FACTORS for route in best)
+    if number == 1:
+        return [
+            f"{title} = {show(total)},  the product along its one path",
+            _product(best[0], long),
+        ]
+    if number > _MOST_PATHS:
+        best = best[:-1]
+    lines = [f"{title} = {show(total)},  the sum over {_many(number)} paths"]
+    lines += [
+        f"{way}:   {_product(r, long)}" for way, r in zip(_ways(best, call), best, strict=True)
+    ]
+    if number > len(best):
+        rest = total - sum(route.product for route in best)
+        if best[-1].size == 0 or abs(rest) < 1e-13 * best[0].size:  # only rounding is left
+            rest = 0.0
+        amount = f":   {show(rest)} in all" if isfinite(total) else ""
+        lines.append(f"the other {_many(number - len(best))} paths{amount}")
+    return lines
+
+
+def _search(survey: Survey, wrt: Value, lit: set[Value]) -> tuple[int, list[_Route]]:
+    """A large path to a node is a large path to one of its users and one more edge."""
+    counts = dict.fromkeys(lit, 0)
+    routes: dict[Value, list[_Route]] = {node: [] for node in lit}
+    for root in lit.intersection(survey.roots):
+        counts[root], routes[root] = 1, [_Route(1.0, 1.0, root, 0, 1.0, None)]
+    for node in reversed(survey.inner):
+        if node not in lit or node is wrt:
+            continue
+        assert node.op
+        best = routes.pop(node)
+        for i, x in enumerate(node.operands):
+            if x in lit:
+                counts[x] = min(counts[x] + counts[node], _COUNTLESS)
+                slope, kept = survey.slopes[node][i], routes[x]
+                had = len(kept)
+                floor = kept[-1].size if had == _MOST_PATHS else -1.0
+                for route in best:
+                    product = node.op._chain(route.product, slope)
+                    size = abs(product) if product == product else inf
+                    if size <= floor:
+                        break
+                    kept.append(_Route(size, product, x, i, slope, route))
+                if len(kept) > had:
+                    kept.sort(key=attrgetter("size"), reverse=True)
+                    del kept[_MOST_PATHS:]
+    return counts[wrt], routes[wrt]
+
+
+def _edges(route: _Route) -> list[_Route]:
+    """List a route's edges from the root down."""
+    edges = []
+    while route.before:
+        edges.append(route)
+        route = route.before
+    return edges[::-1]
+
+
+def _product(route: _Route, skip_ones: bool) -> str:
+    slopes = [edge.slope for edge in _edges(route)] or [1.0]
+    if skip_ones:
+        slopes = [slope for slope in slopes if slope != 1] or [1.0]
+    factors = [show(slopes[0]), *map(signed, slopes[1:_MOST_FACTORS])]
+    if len(slopes) > _MOST_FACTORS:
+        factors[-3:] = [f"… {len(slopes) - _MOST_FACTORS + 2:,} more …", signed(slopes[-1])]
+    return " × ".join(factors) + f" = {show(route.product)}"
+
+
+def _ways(routes: list[_Route], call: Callable[[Value], str]) -> list[str]:
+    """Say for each route what tells it from the others: "through z"."""
+    stops = [dict.fromkeys(filter(None, (call(e.node) for e in _edges(r)[:-1]))) for r in routes]
+    ways = []
+    for own in stops:
+        others = [other for other in stops if other.keys() != own.keys()]
+        chosen: list[str] = []
+        while own and len(chosen) < 2 and (others or not chosen):
+            stop = min(own, key=lambda stop: (sum(stop in other for other in others), len(stop)))
+            if chosen and all(stop in other for other in others):
+                break
+            chosen.append(stop)
+            others = [other for other in others if stop in other]
+        way = "through " + " and ".join(stop for stop in own if stop in chosen)
+        # A short cut has no stop of its own, so it is told by one that it skips.
+        skipped = Counter(stop for other in others for stop in other if stop not in own)
+        way += f", not {skipped.most_common(1)[0][0]}" if skipped else ""
+        ways.append(way if own else "")
+    for k, route in enumerate(routes):
+        if not ways[k] and len(_edges(route)) == 1:
+            ways[k] = "directly"
+    return [
+        way if way and ways.count(way) == 1 else ", ".join(filter(None, [f"path {k + 1}", way]))
+        for k, way in enumerate(ways)
+    ]
+
+
+def _many(number: int) -> str:
+    if number >= _COUNTLESS // 2:
+        return "countless"
+    return f"{number:,}" if number < 10**16 else f"about {number:.3g}"

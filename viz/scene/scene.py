@@ -1,0 +1,135 @@
+"""A scene: the boxes, arrows and caption of a drawing, before any layout."""
+
+from dataclasses import dataclass, field
+from textwrap import wrap
+
+from autograd import Value
+from autograd.derivative import Derivative
+from autograd.graph import downstream
+from autograd.support.floats import show
+from autograd.text.notation import counted, partial
+from viz.scene.folding import Group, Unit, members
+from viz.scene.request import Request
+from viz.scene.routes import explain_paths
+from viz.scene.survey import Survey, closed_relu
+from viz.scene.view import choose_view, too_large
+from viz.scene.words import Line, Words
+
+MAX_ARROWS = 1000
+
+
+@dataclass(eq=False)
+class Box:
+    """A value or a folded group. Its marks are "leaf", "folded", "added", "dim" and so on."""
+
+    id: str
+    lines: list[Line]
+    marks: list[str]
+
+
+@dataclass(eq=False)
+class Arrow:
+    """An edge from an operand's box to its user's, or all the edges between two boxes."""
+
+    id: str
+    tail: Box
+    head: Box
+    edges: list[tuple[Value, int]] = field(default_factory=list)  # each a node and a position
+    label: str = ""
+    marks: list[str] = field(default_factory=list)
+
+
+class Scene:
+    """What a request comes to. With `named`, all that a formula may mention has a name."""
+
+    def __init__(self, request: Request, *, named: bool = False) -> None:
+        self.request = request
+        self.view = choose_view(request, request.nodes)
+        self.survey = Survey(request.roots, request.nodes, request.grads)
+        self.words = Words(request, self.view, self.survey, named)
+        self.lit = None if request.wrt is None else downstream(request.nodes, [request.wrt])
+        self._of_derivatives = all(root in request.holds for root in request.roots)
+        self.boxes = {unit: self._box(f"n{k}", unit) for k, unit in enumerate(self.view.units)}
+        self.arrows = self._arrows()
+        self.caption = self._caption()
+
+    def _box(self, id_: str, unit: Unit) -> Box:
+        nodes, lines = members(unit), self.words.lines(unit)
+        last = nodes[-1]
+        added = isinstance(last._scope, Derivative)
+        newest = any(last._scope is root._scope for root in self.request.roots)
+        marks = {
+            "folded": isinstance(unit, Group),
+            "neuron": isinstance(unit, Group) and getattr(unit.scope, "kind", "") == "neuron",
+            "leaf": last.op is None,
+            "added": added and (newest or not self._of_derivatives),
+            "earlier": added and not newest and self._of_derivatives,
+            "closed": unit is last and closed_relu(last),
+            "fault": lines[-1][0] == "alarm",
+            "dim": self.lit is not None and self.lit.isdisjoint(nodes),
+            "target": unit is self.request.wrt,
+        }
+        return Box(id_, lines, [mark for mark, holds in marks.items() if holds])
+
+    def _arrows(self) -> list[Arrow]:
+        arrows: dict[object, Arrow] = {}
+        groups = self.view.groups
+        for unit, head in self.boxes.items():
+            hidden = set()
+            for node in members(unit):
+                for i, x in enumerate(node.operands):
+                    if type(x) is float or (source := groups.get(x, x)) is unit:
+                        continue
+                    if source not in self.boxes:
+                        hidden.add(source)
+                        continue
+                    key = (node, i) if source is x and unit is node else (source, unit)
+                    if key not in arrows:
+                        arrows[key] = Arrow(f"e{len(arrows)}", self.boxes[source], head)
+                    arrows[key].edges.append((node, i))
+                if len(arrows) > MAX_ARROWS:
+                    raise too_large(f"more than {MAX_ARROWS:,} arrows")
+            if hidden:
+                head.lines.append(("note", f"{counted(len(hidden), 'operand')} not shown"))
+        for arrow in arrows.values():
+            self._mark(arrow)
+        return list(arrows.values())
+
+    def _mark(self, arrow: Arrow) -> None:
+        node, i = arrow.edges[0]
+        # A slope into a folded box would be that of a node that is not shown.
+        if len(arrow.edges) == 1 and "folded" not in arrow.head.marks:
+            if node in self.survey.slopes:
+                arrow.label = f"× {show(self.survey.slopes[node][i])}"
+            arrow.marks += ["closed"] * self.survey.closed(node, i)
+        arrow.marks += ["bundle"] * (len(arrow.edges) > 1)
+        arrow.marks += ["added"] * ("added" in arrow.head.marks and not self.request.grads)
+        if self.lit is not None:
+            on_path = any(node.operands[i] in self.lit for node, i in arrow.edges)
+            arrow.marks.append("dim" if not on_path else "path" if self.request.blamed else "lit")
+        if self.request.blamed and not self.request.blamed.isdisjoint(arrow.edges):
+            arrow.marks.append("blamed")
+            arrow.label = "✗ look here"
+
+    def _caption(self) -> list[Line]:
+        request, roots, words = self.request, self.request.roots, self.words
+        top = " + ".join(map(words.name, roots)) if len(roots) <= 3 else "sum of the roots"
+        lines: list[Line] = []
+        if request.verdict:
+            lines = [
+                ("text", x) for line in request.verdict.split("\n") for x in wrap(line.strip(), 100)
+            ]
+        elif request.wrt is not None and self.lit:
+            title = partial(top, words.name(request.wrt))
+            heading, *rest = explain_paths(self.survey, request.wrt, self.lit, title, words.stop)
+            lines = [("heading", heading), *(("text", line) for line in rest)]
+        elif self._of_derivatives:
+            results = [f"{words.derivative(root)} = {show(root._out)}" for root in roots[:4]]
+            lines = [("heading", ",   ".join(results + ["…"] * (len(roots) > 4)))]
+        if len(roots) > 1 and request.grads == "computed" and request.wrt is None:
+            lines.append(("key", f"∇ is the gradient of {'the ' * (len(roots) > 3)}{top}"))
+        marks = {mark for box in self.boxes.values() for mark in box.marks}
+        if "added" in marks:
+            key = "Round boxes: the forward pass.   Square boxes: added by backprop"
+            lines.append(("key", key + ", the pale ones by an earlier pass" * ("earlier" in marks)))
+        return lines

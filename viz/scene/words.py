@@ -1,0 +1,214 @@
+"""What a drawing says: the names of its nodes and groups, and the lines in each box."""
+
+import re
+from collections import Counter
+from itertools import count, islice, product
+from math import hypot
+from string import ascii_lowercase
+
+from autograd import Value
+from autograd.support.floats import show
+from autograd.text.notation import counted, expression, name_of
+from viz.scene.folding import Group, Unit, is_weight, lineage
+from viz.scene.naming import derivative_name, known, spare_names, told_apart
+from viz.scene.request import Request
+from viz.scene.survey import Survey, closed_relu
+from viz.scene.view import View
+
+_INLINE = 16  # a longer expression gets a name, so that its users need not repeat it
+_LINE = 24  # characters in a line of a box
+
+Line = tuple[str, str]  # its role ("title", "value", "grad", "note"...) and its text
+
+
+class Words:
+    """The wording of one view. With `named`, all that a formula may mention has a name."""
+
+    def __init__(self, request: Request, view: View, survey: Survey, named: bool) -> None:
+        self.request, self.view, self.survey = request, view, survey
+        self.names = told_apart(request.nodes, request.names)
+        self.shown = set(view.units)
+        self.titles = self._title_groups()
+        self._stems: dict[Group, str] = {}
+        self._name_nodes(named)
+
+    def name(self, node: Value) -> str:
+        """Return what to call a node in a formula."""
+        if node.op and not known(node, self.names) and self.view.groups.get(node) in self.shown:
+            return clip(f"{node.op.name} in {self.stop(node)}")
+        return clip(name_of(node, self.names, width=_LINE))
+
+    def formula(self, node: Value) -> str:
+        """Write how a node was computed: in full if its operands are shown, and else in short."""
+        whole = all(type(x) is float or self.view.unit(x) in self.shown for x in node.operands)
+        return clip(expression(node, self.names, width=3 * _LINE if whole else _INLINE))
+
+    def derivative(self, node: Value) -> str:
+        """Write which gradient a node from `grad` holds."""
+        return clip(derivative_name(self.request.originals.get(node, node), self.names))
+
+    def _title_groups(self) -> dict[Group, str]:
+        """Call a group after its scope, and number the calls of one part of a model."""
+        groups = [unit for unit in self.view.units if isinstance(unit, Group)]
+        paths = {g: (g.backprop, g.rest, *(s.name for s in lineage(g.scope))) for g in groups}
+        calls, so_far = Counter(paths.values()), Counter[object]()
+        titles = {}
+        for group, path in paths.items():
+            so_far[path] += 1
+            if group.scope is None:
+                titles[group] = self._family(group.nodes)
+                continue
+            title = str(group.scope.name)
+            if group.scope.kind == "neuron" and (outer := group.scope._parent):
+                title = f"{outer.name} / {title}"
+            title += f" #{so_far[path]}" * (calls[path] > 1)
+            title = f"the rest of {title}" if group.rest else title
+            titles[group] = clip(f"back through {title}" if group.backprop else title)
+        return titles
+
+    def _family(self, nodes: list[Value]) -> str:
+        """Call w0[0,0], w0[0,1]... and b0[0] "w0, b0"."""
+        names = [known(node, self.names) for node in nodes]
+        stems = list(dict.fromkeys(re.split(r"[\[#]", name)[0] for name in names))
+        if all(stems) and len(stems) <= 4:
+            return clip(", ".join(stems))
+        return f"{clip(names[0])} … {clip(names[-1])}" if all(names) else "values"
+
+    def _name_nodes(self, named: bool) -> None:
+        names, request, units = self.names, self.request, self.view.units
+        plain = [unit for unit in units if not isinstance(unit, Group)]
+        mentioned = {x for node in plain for x in node.operands} | set(request.roots)
+        differentiated = {request.holds[node] for node in plain if node in request.holds}
+        spare = spare_names({known(node, names) for node in mentioned if type(node) is not float})
+        if (named or request.wrt is not None) and len(request.roots) == 1:
+            [root] = request.roots
+            if not known(root, names) and root not in request.holds:
+                names[root] = "out"
+        for unit in units:
+            if isinstance(unit, Group):
+                if named or not mentioned.isdisjoint(unit.outputs):
+                    unnamed = [node for node in unit.outputs if not known(node, names)]
+                    stem = self._stems[unit] = next(spare) if unnamed else ""
+                    for node, suffix in zip(unit.outputs, _suffixes(unit), strict=True):
+                        if not known(node, names):
+                            names[node] = stem + suffix
+                continue
+            original, is_root = request.originals.get(unit, unit), unit in request.roots
+            if known(unit, names):
+                continue
+            if unit in request.holds and (is_root or len(self.derivative(unit)) <= _INLINE - 2):
+                names[unit] = names[original] = self.derivative(unit)
+            elif not is_root and (
+                unit.op is None
+                or original in differentiated
+                or len(expression(unit, names, width=3 * _LINE)) > _INLINE
+            ):
+                names[unit] = names[original] = next(spare)
+
+    def lines(self, unit: Unit) -> list[Line]:
+        """Write the lines of a box."""
+        if isinstance(unit, Group):
+            lines, nodes = self._group_lines(unit), unit.weights + unit.nodes
+        else:
+            lines, nodes = self._node_lines(unit), [unit]
+        fault = next(filter(None, map(self.survey.fault, nodes)), "")
+        return lines + [("alarm", f"⚠ {fault}")] * bool(fault)
+
+    def _node_lines(self, node: Value) -> list[Line]:
+        name, grads = clip(known(node, self.names)), self.survey.grads
+        if node in self.request.holds and node in self.request.roots:
+            name = " = ".join(dict.fromkeys([name, self.derivative(node)]))
+        parts = list(dict.fromkeys(filter(None, [name, self.formula(node) if node.op else ""])))
+        if len(parts) == 2 and len(" = ".join(parts)) > _INLINE:
+            lines = [("title", name), *(("formula", x) for x in _wrap(f"= {parts[1]}"))]
+        else:
+            lines = [("title", x) for x in _wrap(" = ".join(parts))]
+        lines.append(("value", show(self.survey.value(node))))
+        lines += [("grad", gradient_text([node], grads))] * bool(grads)
+        lines += [("note", "changed between uses")] * self.survey.changed(node)
+        return lines + [("note", "closed")] * closed_relu(node)
+
+    def _group_lines(self, group: Group) -> list[Line]:
+        outputs, grads = group.outputs, self.survey.grads
+        lines = [("title", x) for x in _wrap(self.titles[group], before=" ", width=20)]
+        if group.scope is None:
+            noun = "weight" if is_weight(outputs[0]) else "value"
+            lines.append(("value", counted(len(outputs), noun)))
+        elif len(outputs) == 1:
+            parts = clip(known(outputs[0], self.names)), show(self.survey.value(outputs[0]))
+            lines.append(("value", " = ".join(filter(None, parts))))
+        else:
+            stem = self._stems.get(group) or self._family(outputs)
+            lines.append(("value", f"{stem}: " * (stem != "values") + f"{len(outputs):,} outputs"))
+        lines += [("grad", gradient_text(outputs, grads))] * bool(grads)
+        if group.weights:
+            size = f", {gradient_text(group.weights, grads)}" if grads else ""
+            lines.append(("weights", counted(len(group.weights), "weight") + size))
+        if group.scope:
+            closed = sum(map(closed_relu, group.nodes))
+            size = counted(len(group.nodes), "node") + f", {closed:,} closed" * bool(closed)
+            lines.append(("note", size))
+        return lines
+
+    def stop(self, node: Value) -> str:
+        """Name a node on a path: by its box, and inside a folded one by its neuron too."""
+        unit = self.view.unit(node)
+        if not isinstance(unit, Group):
+            return self.name(node) if unit in self.shown else clip(known(node, self.names))
+        if unit not in self.shown:
+            return ""
+        inner = node._scope
+        within = inner and inner.kind == "neuron" and inner is not unit.scope
+        return (
+            clip(f"{self.titles[unit]} / {inner.name}") if inner and within else self.titles[unit]
+        )
+
+
+def _suffixes(group: Group) -> list[str]:
+    """Tell a box's outputs apart: by the neuron that each comes from, or else by letters.
+
+    The graph does not record their order, so numbering them as they come would mislead.
+    """
+    if len(group.outputs) == 1:
+        return [""]
+    scopes = [node._scope for node in group.outputs]
+    numbers = {
+        s: match[1]
+        for s in scopes
+        if s and s._parent is group.scope and (match := re.fullmatch(r"neuron (\d+)", str(s.name)))
+    }
+    if len(set(numbers.values())) == len(scopes):
+        return [f"[{number}]" for number in numbers.values()]
+    letters = ("".join(word) for n in count(1) for word in product(ascii_lowercase, repeat=n))
+    return list(islice(letters, len(scopes)))
+
+
+def gradient_text(nodes: list[Value], grads: dict[Value, float]) -> str:
+    """Write one node's gradient, or the norm of several. One that is missing counts as 0."""
+    if len(nodes) == 1:
+        return f"∇ {show(grads.get(nodes[0], 0.0))}"
+    return f"‖∇‖ {show(hypot(*(grads.get(node, 0.0) for node in nodes)))}"
+
+
+def clip(text: str) -> str:
+    """Cut a text that is longer than any box should be."""
+    return text if len(text) <= 100 else text[:99] + "…"
+
+
+def _wrap(
+    text: str, before: str | tuple[str, ...] = (" + ", " − "), width: int = _LINE
+) -> list[str]:
+    """Break a long sum before a sign, but not inside brackets."""
+    terms, depth = [""], 0
+    for k, letter in enumerate(text):
+        if k and depth == 0 and text.startswith(before, k):
+            terms.append("")
+        terms[-1] += letter
+        depth += (letter in "([") - (letter in ")]")
+    lines = terms[:1]
+    for term in terms[1:]:
+        if len(lines[-1] + term) <= width:
+            lines[-1] += term
+        else:
+            lines.append(term.lstrip())
+    return lines

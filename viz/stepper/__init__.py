@@ -1,0 +1,1 @@
+"""Stage 3: play backprop over a drawing, in the browser."""
