@@ -1,10 +1,8 @@
 """A scalar autograd engine that shows its work. Read ops.py, value.py and backprop.py first."""
 
-from autograd.backprop import steps
 from autograd.compiled.batches import compile
 from autograd.compiled.trace.tracer import TraceError
 from autograd.derivative import grad
-from autograd.graph import paths
 from autograd.op import Op
 from autograd.support.functions import (
     cos,
@@ -29,6 +27,7 @@ from autograd.support.functions import (
 )
 from autograd.support.scopes import scope
 from autograd.text.formula import formula
+from autograd.text.steps import paths, steps
 from autograd.value import Value
 
 __all__ = [

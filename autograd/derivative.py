@@ -7,8 +7,8 @@ from typing import Any, overload
 import numpy as np
 
 from autograd import ops
-from autograd.backprop import gradient_fault
 from autograd.graph import downstream, order, refuse_twins, require_value
+from autograd.support.faults import gradient_fault
 from autograd.support.floats import quiet, show, warn
 from autograd.support.scopes import scope
 from autograd.text.notation import name_of

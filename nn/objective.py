@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from autograd import Value
-from autograd.backprop import gradient_fault
 from autograd.compiled.batches import Batches, Watch, blame
 from autograd.compiled.rows import Floats, Ints, Rows, as_column
 from autograd.compiled.trace.tracer import flatten
+from autograd.support.faults import gradient_fault
 from autograd.support.floats import quiet, show, show_call
 
 Model = Callable[[Any], Any]

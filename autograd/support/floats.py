@@ -12,6 +12,7 @@ from reprlib import repr as short_repr
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 NUMBERS = (float, int, Real, np.bool_, Decimal)
 
@@ -25,6 +26,25 @@ def number(x: Any) -> float:
     if getattr(x, "shape", None) == () and isinstance(x.item(), NUMBERS):
         return float(x.item())
     raise TypeError(f"expected a real number, but got {type(x).__name__} {short_repr(x)}")
+
+
+def numbers(data: Any) -> NDArray[np.float64]:
+    """Return nested lists, an array or a data frame as a float array, refusing as `number` does."""
+    array = np.asanyarray(data)
+    rows = data if isinstance(data, list | tuple) else ()  # stacking rows drops their masks
+    if any(map(np.ma.is_masked, (array, *rows))):
+        raise ValueError("the data has masked entries. Fill them in, or leave their rows out")
+    if array.dtype.kind in "biuf":
+        return np.asarray(array, dtype=float)
+    items = np.asarray(data, dtype=object)  # as given: beside one string, numbers become strings
+    return np.array([number(x) for x in items.flat]).reshape(items.shape)
+
+
+def is_born(out: float, inputs: Sequence[float]) -> bool:
+    """Tell whether a result is an inf or a nan that its inputs did not already hold."""
+    if math.isnan(out):
+        return not any(map(math.isnan, inputs))
+    return math.isinf(out) and all(map(math.isfinite, inputs))
 
 
 def ieee(rule: Callable[..., Any], *numbers: float) -> float:

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from math import isfinite
 
 from autograd import Value, ops
-from autograd.backprop import Step
 from autograd.support.floats import show
 from autograd.text.notation import counted, in_numbers, partial, signed, slope_text
+from autograd.text.steps import Step
 from viz.scene.folding import Group, Unit, members
 from viz.scene.scene import Arrow, Scene
 from viz.scene.words import gradient_text

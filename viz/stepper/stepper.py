@@ -12,8 +12,8 @@ from typing import Any, Unpack
 from xml.etree.ElementTree import Element, SubElement
 
 from autograd import Value, steps
-from autograd.backprop import Step
 from autograd.support.floats import show
+from autograd.text.steps import Step
 from viz.drawing import describe
 from viz.render.dot import to_digraph, visible
 from viz.render.layout import render

@@ -1,0 +1,69 @@
+"""Finding where in a graph an inf or a nan was born, in a value or in a gradient."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from math import isfinite
+from typing import TYPE_CHECKING
+
+from autograd.graph import Edge, chain, edges, inputs, is_home_made, order, output, sweep
+from autograd.support.floats import is_born, show, show_call
+
+if TYPE_CHECKING:
+    from autograd.value import Value
+
+
+def born_here(node: Value) -> bool:
+    """Tell whether a node's value is an inf or a nan that did not come from its operands."""
+    return is_born(output(node), inputs(node))
+
+
+def value_fault(root: Value) -> str | None:
+    """Say where the inf or the nan that `root` holds was born."""
+    node = root
+    while not isfinite(output(node)):
+        if node.op is None:
+            return f"the graph holds {node!r}"
+        below = [x for x in node.operands if type(x) is not float and not isfinite(output(x))]
+        if not below:
+            return f"{show_call(node.op.name, inputs(node))} gave {show(output(node))}"
+        node = below[0]
+    return None
+
+
+def gradient_births(
+    nodes: Sequence[Value],
+    start: Mapping[Value, float],
+    edges: Callable[[Value], Iterable[Edge]] = edges,
+) -> dict[Value, tuple[float, float]]:
+    """Map each node at which a gradient stops being finite to (that gradient, the slope).
+
+    The arguments are those of `sweep`. A node whose forward pass was not finite is left out.
+    """
+    births: dict[Value, tuple[float, float]] = {}
+    so_far: dict[Value, float] = {}
+
+    def watch(node: Value, position: int, upstream: float, slope: float) -> float:
+        operand, contribution = node.operands[position], chain(node, position, upstream, slope)
+        before = so_far.get(operand, 0.0)
+        after = so_far[operand] = before + contribution
+        if not isfinite(after) and all(
+            map(isfinite, (upstream, before, output(node), *inputs(node)))
+        ):
+            births.setdefault(node, (after, slope))
+        return contribution
+
+    sweep(nodes, start, edges=edges, chain=watch)
+    return births
+
+
+def gradient_fault(root: Value) -> str | None:
+    """Say at which op a gradient first turned inf or nan, if the forward pass was finite there."""
+    nodes = order(root)
+    if any(map(is_home_made, nodes)):
+        return None
+    for node, (gradient, slope) in gradient_births(nodes, {root: 1.0}).items():
+        assert node.op
+        call = show_call(node.op.name, inputs(node))
+        return f"the gradient became {show(gradient)} at {call}, whose slope is {show(slope)}"
+    return None

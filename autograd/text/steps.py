@@ -1,0 +1,107 @@
+"""Backpropagation told in full: edge by edge with `steps`, and route by route with `paths`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from autograd.graph import (
+    Edge,
+    chain,
+    downstream,
+    edges,
+    order,
+    refuse_twins,
+    require_value,
+    sweep,
+)
+from autograd.support.floats import show
+from autograd.text.notation import name_of, partial, signed
+from autograd.value import Value
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One use of the chain rule, on the edge from `node` to its `operand`.
+
+    `upstream` × `local` = `contribution`, which takes the operand's gradient from `before` to
+    `after`. `position` is the operand's place in `node.operands`.
+    """
+
+    root: Value
+    node: Value
+    operand: Value
+    position: int
+    upstream: float
+    local: float
+    contribution: float
+    before: float
+    after: float
+
+    def __repr__(self) -> str:
+        root = str(self.root.label or "out")
+        node, operand = name_of(self.node, {self.root: root}), name_of(self.operand)
+        return (
+            f"{partial(root, operand)} += {partial(root, node)} × {partial(node, operand)}"
+            f" = {show(self.upstream)} × {signed(self.local)} = {show(self.contribution)}"
+            f"   ({show(self.before)} → {show(self.after)})"
+        )
+
+
+def steps(root: Value) -> list[Step]:
+    """List the steps that `root.backward()` takes from zeroed gradients. `.grad` is untouched."""
+    require_value(root, "the root")
+    taken: list[Step] = []
+    so_far: dict[Value, float] = {}
+
+    def record(node: Value, position: int, upstream: float, slope: float) -> float:
+        operand = node.operands[position]
+        contribution = chain(node, position, upstream, slope)
+        before = so_far.get(operand, 0.0)
+        after = so_far[operand] = before + contribution
+        taken.append(
+            Step(root, node, operand, position, upstream, slope, contribution, before, after)
+        )
+        return contribution
+
+    sweep(order(root), {root: 1.0}, chain=record)
+    return taken
+
+
+@dataclass(frozen=True)
+class Path:
+    """One route from the root down to a variable. The derivative is the sum of the products.
+
+    `nodes` starts at the root. `slopes[k]` is the slope from `nodes[k]` to `nodes[k + 1]`.
+    """
+
+    nodes: tuple[Value, ...]
+    slopes: tuple[float, ...]
+    product: float
+
+    def __repr__(self) -> str:
+        factors = " × ".join(map(show, self.slopes)) or "1"
+        return f"{' → '.join(map(name_of, self.nodes))}:  {factors} = {show(self.product)}"
+
+
+def paths(root: Value, variable: Value) -> Iterator[Path]:
+    """Yield each path from `root` down to `variable`, one at a time: there may be very many."""
+    require_value(root, "the root")
+    require_value(variable, "the variable")
+    nodes = order(root)
+    refuse_twins(nodes, [variable])
+    useful = downstream(nodes, [variable])
+    below = {n: [e for e in edges(n) if e[1] in useful] for n in useful if n is not variable}
+    return _walk(root, variable, below) if root in useful else iter(())
+
+
+def _walk(root: Value, variable: Value, below: dict[Value, list[Edge]]) -> Iterator[Path]:
+    nodes: list[Value] = []
+    slopes: list[float] = []
+    stack = [(0, root, 1.0, 1.0)]
+    while stack:
+        depth, node, slope, product = stack.pop()
+        nodes[depth:], slopes[depth:] = [node], [slope]
+        if node is variable:
+            yield Path(tuple(nodes), tuple(slopes[1:]), product)
+        elif node.op:
+            for position, operand, slope in reversed(below[node]):
+                stack.append((depth + 1, operand, slope, chain(node, position, product, slope)))
