@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 
 from autograd import backprop, ops
 from autograd.op import Op
-from autograd.support import scopes
+from autograd.support import pickling, scopes  # noqa: F401
 from autograd.support.dispatch import NumpyScalar
 from autograd.support.floats import NUMBERS, number
 from autograd.support.micrograd import MicrogradNode

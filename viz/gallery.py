@@ -9,9 +9,9 @@ from typing import Any, Unpack
 
 from autograd import Value, grad
 from autograd.graph import require_value
+from autograd.text.naming import given_names, known
 from viz.drawing import FORMATS, Drawing, lay_out
 from viz.render.dot import visible
-from viz.scene.naming import given_names, known
 from viz.scene.request import Options, flatten, read_request
 from viz.scene.scene import Scene
 from viz.scene.survey import bounded_order

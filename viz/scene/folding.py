@@ -10,7 +10,7 @@ from typing import Any
 from autograd import Value, ops, scope
 from autograd.derivative import Derivative
 from autograd.graph import downstream
-from viz.scene.naming import known
+from autograd.text.naming import known
 from viz.scene.request import Request
 
 _FEW_INPUTS = 4  # so many keep a box each

@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 from autograd import Value, ops
 from autograd.graph import refuse_twins, require_value
-from viz.scene.naming import Names, given_names, held_gradient, known
+from autograd.text.naming import Names, given_names, held_gradient, known
 from viz.scene.opening import open_all
 from viz.scene.survey import MAX_VALUES, bounded_order
 

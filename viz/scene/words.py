@@ -8,9 +8,9 @@ from string import ascii_lowercase
 
 from autograd import Value
 from autograd.support.floats import show
+from autograd.text.naming import derivative_name, known, spare_names, told_apart
 from autograd.text.notation import counted, expression, name_of
 from viz.scene.folding import Group, Unit, is_weight, lineage
-from viz.scene.naming import derivative_name, known, spare_names, told_apart
 from viz.scene.request import Request
 from viz.scene.survey import Survey, closed_relu
 from viz.scene.view import View

@@ -8,12 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Value
 from autograd.derivative import Derivative
+from autograd.graph import scope_of
 from autograd.text.notation import name_of, partial
+from autograd.value import Value
 
 Names = dict[Value, str]
 
+_OURS = "autograd.", "viz."
 _LONGEST_LIST = 1000  # a longer one is data, and not worth a search
 _LOOPS = "<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"  # their variables make poor names
 _SUBSCRIPT = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -21,10 +23,10 @@ _SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def given_names(names: Mapping[Any, Any] | None) -> Names:
-    """Name the unlabelled `Value`s in the variables of whoever called `viz`, then apply `names`."""
+    """Name the unlabelled `Value`s in the variables of whoever called us, then apply `names`."""
     frame = sys._getframe()
     while frame.f_back and (
-        frame.f_globals.get("__name__", "").startswith("viz.") or frame.f_code.co_name in _LOOPS
+        frame.f_globals.get("__name__", "").startswith(_OURS) or frame.f_code.co_name in _LOOPS
     ):
         frame = frame.f_back
     # IPython keeps past results in _, __ and _7.
@@ -43,7 +45,7 @@ def given_names(names: Mapping[Any, Any] | None) -> Names:
 
 
 def _items(xs: Any) -> Iterable[tuple[Any, Any]]:
-    if type(xs) is np.ndarray and xs.dtype == object and xs.ndim and xs.size <= _LONGEST_LIST:
+    if isinstance(xs, np.ndarray) and xs.dtype == object and xs.ndim and xs.size <= _LONGEST_LIST:
         return [(",".join(map(str, place)), x) for place, x in np.ndenumerate(xs)]
     listed = type(xs) in (list, tuple) and 0 < len(xs) <= _LONGEST_LIST
     return enumerate(xs) if listed and isinstance(xs[0], Value) else ()
@@ -77,7 +79,8 @@ def _checked(names: Mapping[Any, Any] | None) -> Names:
 
 def held_gradient(node: Value) -> Value | None:
     """If `grad` made this node to hold the gradient of another, return that other."""
-    return node._scope.gradient_of.get(node) if isinstance(node._scope, Derivative) else None
+    scope = scope_of(node)
+    return scope.gradient_of.get(node) if isinstance(scope, Derivative) else None
 
 
 def derivative_name(node: Value, names: Names) -> str:
@@ -87,9 +90,10 @@ def derivative_name(node: Value, names: Names) -> str:
         # ∂²L/∂z∂w would be wrong for an inner z: ∂L/∂w depends on z's operands in other ways too.
         if below and (variable.op or below[-1].op):
             break
-        assert isinstance(node._scope, Derivative)
+        scope = scope_of(node)
+        assert isinstance(scope, Derivative)
         below.append(variable)
-        node = node._scope.root
+        node = scope.root
     top = _brief(node, names) if held_gradient(node) is not None else known(node, names) or "out"
     bottoms = [_brief(variable, names) for variable in below]
     if len(below) == 1:
