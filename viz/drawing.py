@@ -12,8 +12,8 @@ from autograd.text.notation import counted
 from viz.render.dot import to_digraph
 from viz.render.layout import render
 from viz.render.svg import image, tidy, write
-from viz.scene.request import read_request
 from viz.scene.scene import Scene
+from viz.scene.spec import read_spec
 
 if TYPE_CHECKING:
     from graphviz import Digraph
@@ -46,7 +46,7 @@ def draw(
     - `names={value: "name"}` goes before labels, which go before the caller's variable names.
     - `vertical=True` runs from top to bottom.
     """
-    request = read_request(
+    spec = read_spec(
         roots,
         wrt=wrt,
         grads=grads,
@@ -57,7 +57,7 @@ def draw(
         names=names,
         vertical=vertical,
     )
-    return Drawing(Scene(request))
+    return Drawing(Scene(spec))
 
 
 class Drawing:
@@ -118,6 +118,6 @@ def lay_out(drawings: Sequence[Drawing]) -> None:
 
 def describe(scene: Scene) -> str:
     """Say in a few words what a scene shows, for those who cannot see it."""
-    roots = ", ".join(scene.words.name(root) for root in scene.request.roots[:3])
+    roots = ", ".join(scene.labels.name(root) for root in scene.spec.roots[:3])
     boxes = f"{len(scene.boxes)} box{'es' * (len(scene.boxes) != 1)}"
     return f"Graph of {roots}: {boxes}, {counted(len(scene.arrows), 'arrow')}"

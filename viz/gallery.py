@@ -12,9 +12,9 @@ from autograd.graph import require_value
 from autograd.text.naming import given_names, known
 from viz.drawing import FORMATS, Drawing, lay_out
 from viz.render.dot import visible
-from viz.scene.request import Options, flatten, read_request
+from viz.scene.numbers import bounded_order
 from viz.scene.scene import Scene
-from viz.scene.survey import bounded_order
+from viz.scene.spec import Options, flatten, read_spec
 
 MAX_DRAWINGS = 200
 _SHOWN_BYTES = 500_000  # of a notebook's file, for one output
@@ -40,14 +40,14 @@ def derivatives(
             f"derivatives draws 1 to {MAX_DRAWINGS} variables that the root depends on, but got "
             f"{len(chosen):,}. Give a list of a few, such as model.parameters()[:10]"
         )
-    requests = (
-        read_request([root], wrt=v, **options)
+    specs = (
+        read_spec([root], wrt=v, **options)
         if view == "paths"
-        else read_request([grad(root, v)], **options)
+        else read_spec([grad(root, v)], **options)
         for v in chosen
     )
     names = given_names(options.get("names"))
-    return Gallery([Drawing(Scene(r)) for r in requests], [known(v, names) for v in chosen])
+    return Gallery([Drawing(Scene(r)) for r in specs], [known(v, names) for v in chosen])
 
 
 class Gallery(Sequence[Drawing]):

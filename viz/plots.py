@@ -14,7 +14,7 @@ from autograd import Value, scope
 from autograd.graph import order, require_value
 from autograd.support.floats import number
 from viz.scene.folding import lineage
-from viz.scene.survey import Survey
+from viz.scene.numbers import Numbers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -182,7 +182,7 @@ def gradient_flow(root: Value, *, by: str | None = None, ax: Axes | None = None)
 def _gradient_sizes(nodes: list[Value], kind: str) -> list[tuple[tuple[str, ...], float]]:
     """List, from the inputs on, each part's path of scope names and the size of its gradient."""
     part = {node: _part(node, kind) for node in nodes}
-    grads = Survey(nodes[-1:], nodes, "computed").grads
+    grads = Numbers(nodes[-1:], nodes, "computed").grads
     # A part's outputs are its nodes that are used outside it.
     outputs = {nodes[-1], *(x for n in nodes for x in n._prev if part[x] is not part[n])}
 

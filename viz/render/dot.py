@@ -8,9 +8,9 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from viz.render.palette import LIGHT
+from viz.scene.labels import Line
+from viz.scene.partition import too_large
 from viz.scene.scene import Arrow, Box, Scene
-from viz.scene.view import too_large
-from viz.scene.words import Line
 
 if TYPE_CHECKING:
     from graphviz import Digraph
@@ -69,7 +69,7 @@ def to_digraph(
     labelled = easy and any(arrow.label for arrow in scene.arrows)
 
     graph = Digraph("gradients")
-    graph.attr(rankdir="TB" if scene.request.vertical else "LR", bgcolor=LIGHT["paper"], pad="0.15")
+    graph.attr(rankdir="TB" if scene.spec.vertical else "LR", bgcolor=LIGHT["paper"], pad="0.15")
     graph.attr(nodesep="0.22", ranksep="1" if dense or not easy else "0.3" if labelled else "0.45")
     if not easy:
         graph.attr(nslimit="0.2", mclimit="0.2")
@@ -78,7 +78,7 @@ def to_digraph(
     # Straight arrows leave their labels behind, which matters only where they fan out.
     users = Counter(arrow.tail for arrow in scene.arrows)
     if dense and max(spans) == 1 and not any(a.label and users[a.tail] > 1 for a in scene.arrows):
-        tail, head = "sn" if scene.request.vertical else "ew"
+        tail, head = "sn" if scene.spec.vertical else "ew"
         graph.attr(splines="line")
         graph.attr("edge", tailport=tail, headport=head)
     graph.attr("node", shape="box", style="rounded,filled", fontname="Arial", margin="0.11,0.05")

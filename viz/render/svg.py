@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
 from viz.render.dot import visible
 from viz.render.palette import DARK, fill_in, recolour
-from viz.scene.words import Line
+from viz.scene.labels import Line
 
 _NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
 

@@ -11,7 +11,7 @@ from autograd import Value, ops, scope
 from autograd.derivative import Derivative
 from autograd.graph import downstream
 from autograd.text.naming import known
-from viz.scene.request import Request
+from viz.scene.spec import Spec
 
 _FEW_INPUTS = 4  # so many keep a box each
 
@@ -50,17 +50,17 @@ def is_weight(node: Value) -> bool:
     return node.op is None and type(node) is not Value
 
 
-def fold_scopes(request: Request, inner: list[Value], choice: Choice) -> dict[Value, Group]:
+def fold_scopes(spec: Spec, inner: list[Value], choice: Choice) -> dict[Value, Group]:
     """Put each inner node in the group of the outermost chosen scope around it."""
 
     @cache
     def outermost(innermost: scope | None) -> scope | None:
-        asked = "backprop" in (request.fold or ())
+        asked = "backprop" in (spec.fold or ())
         chosen = [s for s in lineage(innermost) if choice(s)]
         return next((s for s in reversed(chosen) if asked or not isinstance(s, Derivative)), None)
 
     # `wrt` keeps a box of its own, so the scope that it is in has a part before it and one after.
-    wrt = request.wrt
+    wrt = spec.wrt
     split = outermost(wrt._scope) if wrt is not None and wrt.op else None
     after = downstream(inner, [wrt]) if split and wrt is not None else set()
     made: dict[tuple[scope, bool, bool], Group] = {}
@@ -69,10 +69,10 @@ def fold_scopes(request: Request, inner: list[Value], choice: Choice) -> dict[Va
     for node in reversed(inner):
         found, backprop = outermost(node._scope), False
         if found is None and isinstance(node._scope, Derivative):
-            forward = request.holds.get(node, served.get(node, node))
+            forward = spec.holds.get(node, served.get(node, node))
             served.update(dict.fromkeys(node.operands, forward))
             found, backprop = outermost(forward._scope) if forward.op else None, True
-        if found and node is not request.wrt and not (backprop and node in request.roots):
+        if found and node is not spec.wrt and not (backprop and node in spec.roots):
             key = found, backprop, found is split and node in after
             if key not in made:
                 made[key] = Group(*key)
@@ -83,14 +83,14 @@ def fold_scopes(request: Request, inner: list[Value], choice: Choice) -> dict[Va
     return groups
 
 
-def fold_sums(request: Request, inner: list[Value], groups: dict[Value, Group]) -> None:
+def fold_sums(spec: Spec, inner: list[Value], groups: dict[Value, Group]) -> None:
     """Fold the long chains that Python's `sum` makes, each of whose links would take a column."""
-    adds = [n for n in inner if n.op is ops.add and n not in groups and n is not request.wrt]
-    uses = Counter(chain(request.roots, *(node.operands for node in inner))) if adds else Counter()
+    adds = [n for n in inner if n.op is ops.add and n not in groups and n is not spec.wrt]
+    uses = Counter(chain(spec.roots, *(node.operands for node in inner))) if adds else Counter()
     chains: dict[Value, list[Value]] = {}  # by their last link
     for node in adds:
         left = node.operands[0]
-        linked = left in chains and uses[left] == 1 and not known(left, request.names)
+        linked = left in chains and uses[left] == 1 and not known(left, spec.names)
         chains[node] = chains.pop(left) if linked else []
         chains[node].append(node)
     for links in chains.values():
@@ -99,13 +99,13 @@ def fold_sums(request: Request, inner: list[Value], groups: dict[Value, Group]) 
 
 
 def fold_leaves(
-    request: Request, nodes: list[Value], inner: list[Value], groups: dict[Value, Group]
+    spec: Spec, nodes: list[Value], inner: list[Value], groups: dict[Value, Group]
 ) -> None:
     """Gather the leaves that only folded boxes use, by which boxes those are."""
     read: dict[Group | None, set[Any]] = defaultdict(set)
     for node in inner:
         read[groups.get(node)].update(node.operands)
-    apart = read.pop(None, set()) | {request.wrt, *request.roots}
+    apart = read.pop(None, set()) | {spec.wrt, *spec.roots}
     users: dict[Value, list[Any]] = {n: [] for n in nodes if n.op is None and n not in apart}
     for group, operands in read.items():
         for leaf in users.keys() & operands:

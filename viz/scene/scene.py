@@ -9,11 +9,11 @@ from autograd.graph import downstream
 from autograd.support.floats import show
 from autograd.text.notation import counted, partial
 from viz.scene.folding import Group, Unit, members
-from viz.scene.request import Request
-from viz.scene.routes import explain_paths
-from viz.scene.survey import Survey, closed_relu
-from viz.scene.view import choose_view, too_large
-from viz.scene.words import Line, Words
+from viz.scene.labels import Labels, Line
+from viz.scene.numbers import Numbers, closed_relu
+from viz.scene.partition import choose_partition, too_large
+from viz.scene.paths import explain_paths
+from viz.scene.spec import Spec
 
 MAX_ARROWS = 1000
 
@@ -40,24 +40,24 @@ class Arrow:
 
 
 class Scene:
-    """What a request comes to. With `named`, all that a formula may mention has a name."""
+    """What a spec comes to. With `named`, all that a formula may mention has a name."""
 
-    def __init__(self, request: Request, *, named: bool = False) -> None:
-        self.request = request
-        self.view = choose_view(request, request.nodes)
-        self.survey = Survey(request.roots, request.nodes, request.grads)
-        self.words = Words(request, self.view, self.survey, named)
-        self.lit = None if request.wrt is None else downstream(request.nodes, [request.wrt])
-        self._of_derivatives = all(root in request.holds for root in request.roots)
-        self.boxes = {unit: self._box(f"n{k}", unit) for k, unit in enumerate(self.view.units)}
+    def __init__(self, spec: Spec, *, named: bool = False) -> None:
+        self.spec = spec
+        self.partition = choose_partition(spec, spec.nodes)
+        self.numbers = Numbers(spec.roots, spec.nodes, spec.grads)
+        self.labels = Labels(spec, self.partition, self.numbers, named)
+        self.lit = None if spec.wrt is None else downstream(spec.nodes, [spec.wrt])
+        self._of_derivatives = all(root in spec.holds for root in spec.roots)
+        self.boxes = {unit: self._box(f"n{k}", unit) for k, unit in enumerate(self.partition.units)}
         self.arrows = self._arrows()
         self.caption = self._caption()
 
     def _box(self, id_: str, unit: Unit) -> Box:
-        nodes, lines = members(unit), self.words.lines(unit)
+        nodes, lines = members(unit), self.labels.lines(unit)
         last = nodes[-1]
         added = isinstance(last._scope, Derivative)
-        newest = any(last._scope is root._scope for root in self.request.roots)
+        newest = any(last._scope is root._scope for root in self.spec.roots)
         marks = {
             "folded": isinstance(unit, Group),
             "neuron": isinstance(unit, Group) and getattr(unit.scope, "kind", "") == "neuron",
@@ -67,13 +67,13 @@ class Scene:
             "closed": unit is last and closed_relu(last),
             "fault": lines[-1][0] == "alarm",
             "dim": self.lit is not None and self.lit.isdisjoint(nodes),
-            "target": unit is self.request.wrt,
+            "target": unit is self.spec.wrt,
         }
         return Box(id_, lines, [mark for mark, holds in marks.items() if holds])
 
     def _arrows(self) -> list[Arrow]:
         arrows: dict[object, Arrow] = {}
-        groups = self.view.groups
+        groups = self.partition.groups
         for unit, head in self.boxes.items():
             hidden = set()
             for node in members(unit):
@@ -99,34 +99,34 @@ class Scene:
         node, i = arrow.edges[0]
         # A slope into a folded box would be that of a node that is not shown.
         if len(arrow.edges) == 1 and "folded" not in arrow.head.marks:
-            if node in self.survey.slopes:
-                arrow.label = f"× {show(self.survey.slopes[node][i])}"
-            arrow.marks += ["closed"] * self.survey.closed(node, i)
+            if node in self.numbers.slopes:
+                arrow.label = f"× {show(self.numbers.slopes[node][i])}"
+            arrow.marks += ["closed"] * self.numbers.closed(node, i)
         arrow.marks += ["bundle"] * (len(arrow.edges) > 1)
-        arrow.marks += ["added"] * ("added" in arrow.head.marks and not self.request.grads)
+        arrow.marks += ["added"] * ("added" in arrow.head.marks and not self.spec.grads)
         if self.lit is not None:
             on_path = any(node.operands[i] in self.lit for node, i in arrow.edges)
-            arrow.marks.append("dim" if not on_path else "path" if self.request.blamed else "lit")
-        if self.request.blamed and not self.request.blamed.isdisjoint(arrow.edges):
+            arrow.marks.append("dim" if not on_path else "path" if self.spec.blamed else "lit")
+        if self.spec.blamed and not self.spec.blamed.isdisjoint(arrow.edges):
             arrow.marks.append("blamed")
             arrow.label = "✗ look here"
 
     def _caption(self) -> list[Line]:
-        request, roots, words = self.request, self.request.roots, self.words
-        top = " + ".join(map(words.name, roots)) if len(roots) <= 3 else "sum of the roots"
+        spec, roots, labels = self.spec, self.spec.roots, self.labels
+        top = " + ".join(map(labels.name, roots)) if len(roots) <= 3 else "sum of the roots"
         lines: list[Line] = []
-        if request.verdict:
+        if spec.verdict:
             lines = [
-                ("text", x) for line in request.verdict.split("\n") for x in wrap(line.strip(), 100)
+                ("text", x) for line in spec.verdict.split("\n") for x in wrap(line.strip(), 100)
             ]
-        elif request.wrt is not None and self.lit:
-            title = partial(top, words.name(request.wrt))
-            heading, *rest = explain_paths(self.survey, request.wrt, self.lit, title, words.stop)
+        elif spec.wrt is not None and self.lit:
+            title = partial(top, labels.name(spec.wrt))
+            heading, *rest = explain_paths(self.numbers, spec.wrt, self.lit, title, labels.stop)
             lines = [("heading", heading), *(("text", line) for line in rest)]
         elif self._of_derivatives:
-            results = [f"{words.derivative(root)} = {show(root._out)}" for root in roots[:4]]
+            results = [f"{labels.derivative(root)} = {show(root._out)}" for root in roots[:4]]
             lines = [("heading", ",   ".join(results + ["…"] * (len(roots) > 4)))]
-        if len(roots) > 1 and request.grads == "computed" and request.wrt is None:
+        if len(roots) > 1 and spec.grads == "computed" and spec.wrt is None:
             lines.append(("key", f"∇ is the gradient of {'the ' * (len(roots) > 3)}{top}"))
         marks = {mark for box in self.boxes.values() for mark in box.marks}
         if "added" in marks:

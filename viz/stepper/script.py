@@ -10,8 +10,8 @@ from autograd.support.floats import show
 from autograd.text.notation import counted, in_numbers, partial, signed, slope_text
 from autograd.text.steps import Step
 from viz.scene.folding import Group, Unit, members
+from viz.scene.labels import gradient_text
 from viz.scene.scene import Arrow, Scene
-from viz.scene.words import gradient_text
 
 _LISTED = 3  # edges of a bundle that are written out
 _UNREACHED = "∇ ?"
@@ -58,14 +58,14 @@ def _forward(scene: Scene) -> Iterator[Frame]:
 
 
 def _computed(scene: Scene, unit: Unit) -> list[Row]:
-    words = scene.words
+    labels = scene.labels
     if isinstance(unit, Group):
-        results = [f"{words.name(node)} = {show(node._out)}" for node in unit.outputs[:6]]
+        results = [f"{labels.name(node)} = {show(node._out)}" for node in unit.outputs[:6]]
         return [
-            ("Compute", f"{words.titles[unit]}, which has {counted(len(unit.nodes), 'node')}"),
+            ("Compute", f"{labels.titles[unit]}, which has {counted(len(unit.nodes), 'node')}"),
             ("Numbers", ",   ".join(results + ["…"] * (len(unit.outputs) > 6))),
         ]
-    rule = " = ".join(dict.fromkeys([words.name(unit), words.formula(unit)]))
+    rule = " = ".join(dict.fromkeys([labels.name(unit), labels.formula(unit)]))
     return [("Compute", rule), ("Numbers", f"{in_numbers(unit)} = {show(unit._out)}")]
 
 
@@ -73,8 +73,8 @@ class _Backward:
     """Sorts the steps by the arrow that each belongs to, and tells them box by box."""
 
     def __init__(self, scene: Scene, taken: list[Step], quiz: bool) -> None:
-        self.scene, self.quiz, self.name = scene, quiz, scene.words.name
-        [self.root] = scene.request.roots
+        self.scene, self.quiz, self.name = scene, quiz, scene.labels.name
+        [self.root] = scene.spec.roots
         self.final = {self.root: 1.0} | {step.operand: step.after for step in taken}
         self.held = {self.root: 1.0}
         self.to_come = Counter(step.operand for step in taken)
@@ -83,12 +83,12 @@ class _Backward:
         self.inside: dict[Unit, list[Step]] = defaultdict(list)
         self.unseen: dict[Unit, list[Step]] = defaultdict(list)  # from users that depth= cut off
         for step in taken:
-            unit = scene.view.unit(step.operand)
+            unit = scene.partition.unit(step.operand)
             if arrow := by_edge.get((step.node, step.position)):
                 if "dim" not in arrow.marks:
                     self.along[arrow].append(step)
             elif unit in scene.boxes and "dim" not in scene.boxes[unit].marks:
-                within = unit is scene.view.unit(step.node)
+                within = unit is scene.partition.unit(step.node)
                 (self.inside if within else self.unseen)[unit].append(step)
         self.units = {box: unit for unit, box in scene.boxes.items()}
         self.awaited = Counter([self.units[arrow.tail] for arrow in self.along] + [*self.unseen])
@@ -103,7 +103,7 @@ class _Backward:
             for arrow in self.scene.arrows:
                 if arrow.head is box and arrow in self.along:
                     yield from self._arrow(arrow)
-        if self.scene.request.wrt is not None:
+        if self.scene.spec.wrt is not None:
             lines = [text for role, text in self.scene.caption if role != "key"]
             yield Frame("Backward", [("" if k else "Paths", x) for k, x in enumerate(lines)])
 
@@ -120,7 +120,7 @@ class _Backward:
             ),
             ("Key", "∇ ? is not reached yet.   ∇ 2 + … is a partial sum.   ∇ 2 is final."),
         ]
-        if (top := self.scene.view.unit(self.root)) not in boxes:
+        if (top := self.scene.partition.unit(self.root)) not in boxes:
             return Frame("Backward", rows, changes)
         changes[boxes[top].id] = ("final", gradient_text(_outputs(top), self.final))
         return Frame("Backward", rows, changes, boxes[top].id)
@@ -129,7 +129,7 @@ class _Backward:
         unit, along = self.units[arrow.tail], self.along[arrow]
         if len(along) > 1:
             user = self.units[arrow.head]
-            title = self.scene.words.titles[user] if isinstance(user, Group) else self.name(user)
+            title = self.scene.labels.titles[user] if isinstance(user, Group) else self.name(user)
             frame = self._bundle(unit, along, f"from {title}")
         else:
             if self.quiz and isfinite(along[0].after):
@@ -142,7 +142,7 @@ class _Backward:
     def _rule(self, step: Step) -> Row:
         node = step.node
         local = partial(self.name(node), self.name(step.operand))
-        slope = slope_text(node, step.position, self.scene.words.names)
+        slope = slope_text(node, step.position, self.scene.labels.names)
         rule = f"{self._of(step.operand)} += {self._of(node)} × {local},   where {local} = {slope}"
         if sum(x is step.operand for x in node.operands) > 1:
             rule += f" for its use as operand {step.position + 1}"
@@ -176,7 +176,7 @@ class _Backward:
             f"upstream {show(step.upstream)} × local {signed(step.local)}"
             f" = contribution {show(step.contribution)}"
         )
-        numbers += ": the gate is closed" * self.scene.survey.closed(step.node, step.position)
+        numbers += ": the gate is closed" * self.scene.numbers.closed(step.node, step.position)
         if unit is not x:  # the box's other outputs may still be waiting
             state = "a partial sum" if self.to_come[x] else "final"
         change = f"{self._of(x)}:  {old} → {show(self.held[x])}   ({state})"
@@ -194,7 +194,7 @@ class _Backward:
 
     def _through(self, group: Group) -> Frame:
         inside, box = self.inside[group], self.scene.boxes[group]
-        title = self.scene.words.titles[group]
+        title = self.scene.labels.titles[group]
         rule = f"{counted(len(inside), 'edge')} inside {title}: each adds upstream × local"
         rows = [("Rule", rule), self._sample(inside)]
         if group.weights:

@@ -19,8 +19,8 @@ from viz.render.dot import to_digraph, visible
 from viz.render.layout import render
 from viz.render.palette import DARK, LIGHT, fill_in, recolour
 from viz.render.svg import image, tidy, write
-from viz.scene.request import Options, read_request
 from viz.scene.scene import Scene
+from viz.scene.spec import Options, read_spec
 from viz.stepper.script import Frame, write_script
 
 MAX_EDGES = 100_000
@@ -40,25 +40,25 @@ def step(
         raise ValueError("the stepper works out each gradient, so it cannot show grads='stored'")
     if options.get("grads", "auto") == "auto":
         options["grads"] = "computed"
-    request = read_request([root], wrt=wrt, **options)
-    if len(request.roots) > 1:
+    spec = read_spec([root], wrt=wrt, **options)
+    if len(spec.roots) > 1:
         raise ValueError(
-            f"the stepper follows one value back, but got {len(request.roots)}. "
+            f"the stepper follows one value back, but got {len(spec.roots)}. "
             "Give one of them, or their sum"
         )
-    if sum(len(node.operands) for node in request.nodes) > MAX_EDGES:
+    if sum(len(node.operands) for node in spec.nodes) > MAX_EDGES:
         raise ValueError(
             f"this graph has more than {MAX_EDGES:,} edges, too many to step through. "
             "Take one sample's loss, or use viz.draw"
         )
-    return Stepper(Scene(request, named=True), quiz)
+    return Stepper(Scene(spec, named=True), quiz)
 
 
 class Stepper:
     """A backward pass to step through, made by `step`. Printed, it is a table of the steps."""
 
     def __init__(self, scene: Scene, quiz: bool) -> None:
-        taken = steps(scene.request.roots[0]) if scene.request.grads else None
+        taken = steps(scene.spec.roots[0]) if scene.spec.grads else None
         self._scene, self._quiz = scene, quiz
         self._taken = [s for s in taken or () if scene.lit is None or s.operand in scene.lit]
         self._script = write_script(scene, taken, quiz)
@@ -153,7 +153,7 @@ class Stepper:
         )
 
     def _table(self, taken: list[Step]) -> str:
-        name = self._scene.words.name
+        name = self._scene.labels.name
         rows: list[tuple[str, ...]] = [_COLUMNS]
         for k, step in enumerate(taken, 1):
             names = (visible(name(node)) for node in (step.node, step.operand))

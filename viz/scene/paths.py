@@ -9,7 +9,7 @@ from typing import NamedTuple
 from autograd import Value
 from autograd.support.floats import show
 from autograd.text.notation import signed
-from viz.scene.survey import Survey
+from viz.scene.numbers import Numbers
 
 MAX_ON_PATHS = 25_000
 _MOST_PATHS, _MOST_FACTORS = 6, 10
@@ -28,7 +28,7 @@ class _Route(NamedTuple):
 
 
 def explain_paths(
-    survey: Survey, wrt: Value, lit: set[Value], title: str, call: Callable[[Value], str]
+    numbers: Numbers, wrt: Value, lit: set[Value], title: str, call: Callable[[Value], str]
 ) -> list[str]:
     """Write a heading, and a line for each path to `wrt`. `call` names a node along the way."""
     if len(lit) > MAX_ON_PATHS:
@@ -36,8 +36,8 @@ def explain_paths(
             f"the paths to wrt run through {len(lit):,} values, and the limit is {MAX_ON_PATHS:,}. "
             "Take fewer samples or time steps, or use around= in place of wrt="
         )
-    number, best = _search(survey, wrt, lit)
-    total = survey.grads[wrt]
+    number, best = _search(numbers, wrt, lit)
+    total = numbers.grads[wrt]
     long = any(len(_edges(route)) > _MOST_FACTORS for route in best)
     if number == 1:
         return [
@@ -59,13 +59,13 @@ def explain_paths(
     return lines
 
 
-def _search(survey: Survey, wrt: Value, lit: set[Value]) -> tuple[int, list[_Route]]:
+def _search(numbers: Numbers, wrt: Value, lit: set[Value]) -> tuple[int, list[_Route]]:
     """A large path to a node is a large path to one of its users and one more edge."""
     counts = dict.fromkeys(lit, 0)
     routes: dict[Value, list[_Route]] = {node: [] for node in lit}
-    for root in lit.intersection(survey.roots):
+    for root in lit.intersection(numbers.roots):
         counts[root], routes[root] = 1, [_Route(1.0, 1.0, root, 0, 1.0, None)]
-    for node in reversed(survey.inner):
+    for node in reversed(numbers.inner):
         if node not in lit or node is wrt:
             continue
         assert node.op
@@ -73,7 +73,7 @@ def _search(survey: Survey, wrt: Value, lit: set[Value]) -> tuple[int, list[_Rou
         for i, x in enumerate(node.operands):
             if x in lit:
                 counts[x] = min(counts[x] + counts[node], _COUNTLESS)
-                slope, kept = survey.slopes[node][i], routes[x]
+                slope, kept = numbers.slopes[node][i], routes[x]
                 had = len(kept)
                 floor = kept[-1].size if had == _MOST_PATHS else -1.0
                 for route in best:

@@ -8,8 +8,8 @@ from typing import Any, TypedDict
 from autograd import Value, ops
 from autograd.graph import refuse_twins, require_value
 from autograd.text.naming import Names, given_names, held_gradient, known
-from viz.scene.opening import open_all
-from viz.scene.survey import MAX_VALUES, bounded_order
+from viz.scene.dots import open_all
+from viz.scene.numbers import MAX_VALUES, bounded_order
 
 
 class Options(TypedDict, total=False):
@@ -25,7 +25,7 @@ class Options(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Request:
+class Spec:
     """A graph and how to show it."""
 
     roots: list[Value]
@@ -43,7 +43,7 @@ class Request:
     verdict: str = ""
 
 
-def read_request(
+def read_spec(
     roots: Iterable[Any],
     *,
     wrt: Value | None = None,
@@ -54,7 +54,7 @@ def read_request(
     open_dots: bool = False,
     names: Mapping[Any, Any] | None = None,
     vertical: bool = False,
-) -> Request:
+) -> Spec:
     """Check `draw`'s arguments and fill in the defaults."""
     given = list(roots)
     blamed, verdict = (), ""
@@ -83,11 +83,9 @@ def read_request(
             _require_reached(node, role, nodes, found)
     centre = next(([node] for node in (around, wrt) if node is not None), values)
     holds = {n: held for n in nodes if n._scope and (held := held_gradient(n)) is not None}
-    request = Request(
-        values, nodes, wrt, grads, _words(fold), depth, centre, found, vertical, holds, {}
-    )
-    request = replace(request, blamed=frozenset(blamed), verdict=verdict)
-    return _opened(request) if open_dots else request
+    spec = Spec(values, nodes, wrt, grads, _words(fold), depth, centre, found, vertical, holds, {})
+    spec = replace(spec, blamed=frozenset(blamed), verdict=verdict)
+    return _opened(spec) if open_dots else spec
 
 
 def flatten(things: Any, role: str) -> Iterator[Value]:
@@ -123,32 +121,32 @@ def _words(fold: Any) -> tuple[str, ...] | None:
     return words
 
 
-def _opened(request: Request) -> Request:
-    """Restate a request for a copy of the graph that has products and a sum for each `dot`."""
-    nodes = request.nodes
+def _opened(spec: Spec) -> Spec:
+    """Restate a spec for a copy of the graph that has products and a sum for each `dot`."""
+    nodes = spec.nodes
     if sum(len(node.operands) // 2 for node in nodes if node.op is ops.dot) > MAX_VALUES // 10:
         raise ValueError(
             f"open_dots would add more than {MAX_VALUES // 10:,} products. Draw one neuron or layer"
         )
     twin = open_all(nodes)
-    roots = [twin[root] for root in request.roots]
+    roots = [twin[root] for root in spec.roots]
     # A factor of an opened dot now hangs from its product, so the edge to blame is that one's.
     blamed = {
         (product, k)
-        for node, i in request.blamed
+        for node, i in spec.blamed
         for product in ([twin[node], *twin[node].operands] if node.op is ops.dot else [twin[node]])
         if product is twin[node] or (type(product) is not float and product.op is ops.mul)
         for k, x in enumerate(product.operands)
         if x is twin[node.operands[i]] and (node.op is ops.dot or k == i)
     }
     return replace(
-        request,
+        spec,
         roots=roots,
         nodes=bounded_order(roots),
-        wrt=None if request.wrt is None else twin[request.wrt],
-        centre=[twin[node] for node in request.centre],
-        names=request.names | {twin[n]: name for n, name in request.names.items() if n in twin},
-        holds={twin[node]: held for node, held in request.holds.items()},
+        wrt=None if spec.wrt is None else twin[spec.wrt],
+        centre=[twin[node] for node in spec.centre],
+        names=spec.names | {twin[n]: name for n, name in spec.names.items() if n in twin},
+        holds={twin[node]: held for node, held in spec.holds.items()},
         originals={copy: node for node, copy in twin.items()},
         blamed=frozenset(blamed),
     )

@@ -29,7 +29,7 @@ def bounded_order(roots: Sequence[Value]) -> list[Value]:
     return order(*roots)
 
 
-class Survey:
+class Numbers:
     """The numbers of the graph behind `roots`. With several, gradients are those of their sum.
 
     `slopes` and `grads` are empty where `grads` asks for none.

@@ -16,14 +16,14 @@ from viz.scene.folding import (
     lineage,
     members,
 )
-from viz.scene.request import Request
+from viz.scene.spec import Spec
 
 MAX_BOXES = 300
 _ROOMY, _ROOMY_FOLDED = 60, 40  # how many boxes still read well on one screen
 
 
 @dataclass
-class View:
+class Partition:
     """The units that get a box, operands first, and the group of each folded node."""
 
     units: list[Unit]
@@ -39,39 +39,43 @@ class View:
         return list(dict.fromkeys(map(self.groups.get, operands, operands)))
 
 
-def choose_view(request: Request, nodes: list[Value]) -> View:
+def choose_partition(spec: Spec, nodes: list[Value]) -> Partition:
     """Fold as asked, or else as little as makes the drawing readable. Refuse one too large."""
     inner = [node for node in nodes if node.op]
     scopes = {s for innermost in {node._scope for node in inner} for s in lineage(innermost)}
-    views = []
-    for choice in _choices(request.fold, scopes):
-        groups = fold_scopes(request, inner, choice) if choice else {}
+    partitions = []
+    for choice in _choices(spec.fold, scopes):
+        groups = fold_scopes(spec, inner, choice) if choice else {}
         if groups or choice is _sums_alone:
-            fold_sums(request, inner, groups)
-        if request.depth is None and len(inner) - len(groups) > MAX_BOXES:
+            fold_sums(spec, inner, groups)
+        if spec.depth is None and len(inner) - len(groups) > MAX_BOXES:
             continue
         if groups:
-            fold_leaves(request, nodes, inner, groups)
-        view = View(list(dict.fromkeys(map(groups.get, reversed(nodes), reversed(nodes)))), groups)
-        view.units.reverse()
-        if request.depth is not None:
-            _cut(view, request.centre, request.depth)
-        views.append(view)
-        if len(view.units) <= (_ROOMY_FOLDED if groups else _ROOMY):
+            fold_leaves(spec, nodes, inner, groups)
+        partition = Partition(
+            list(dict.fromkeys(map(groups.get, reversed(nodes), reversed(nodes)))), groups
+        )
+        partition.units.reverse()
+        if spec.depth is not None:
+            _cut(partition, spec.centre, spec.depth)
+        partitions.append(partition)
+        if len(partition.units) <= (_ROOMY_FOLDED if groups else _ROOMY):
             break
     else:  # none is roomy, so take the finest that is not far from the smallest
-        most = min(MAX_BOXES, 1.5 * min((len(view.units) for view in views), default=0))
-        views = [view for view in views if len(view.units) <= most][:1]
-    if not views:
+        most = min(
+            MAX_BOXES, 1.5 * min((len(partition.units) for partition in partitions), default=0)
+        )
+        partitions = [partition for partition in partitions if len(partition.units) <= most][:1]
+    if not partitions:
         raise too_large(f"more than {MAX_BOXES} boxes")
-    if views[-1].groups:
-        _sort(views[-1])
-        _find_outputs(views[-1], inner, request.roots)
-    return views[-1]
+    if partitions[-1].groups:
+        _sort(partitions[-1])
+        _find_outputs(partitions[-1], inner, spec.roots)
+    return partitions[-1]
 
 
 def too_large(what: str) -> ValueError:
-    """Make the refusal, with the ways to narrow a view."""
+    """Make the refusal, with the ways to narrow a drawing."""
     return ValueError(
         f"this drawing would have {what}. Narrow it with depth=2 (and around=node), or fold it: "
         'fold="layer", or fold="name" for code inside `with autograd.scope("name"):`'
@@ -112,19 +116,21 @@ def _sums_alone(_: scope) -> bool:
     return False
 
 
-def _cut(view: View, centre: Iterable[Value], depth: int) -> None:
+def _cut(partition: Partition, centre: Iterable[Value], depth: int) -> None:
     """Keep the units within `depth` arrows of the centre: its operands, and its users."""
 
-    start = {view.unit(node) for node in centre}
-    kept = _spread(start, view.below, depth)
-    if not start <= {view.units[-1]} or view.groups:  # else it is the root, which has no users
+    start = {partition.unit(node) for node in centre}
+    kept = _spread(start, partition.below, depth)
+    if (
+        not start <= {partition.units[-1]} or partition.groups
+    ):  # else it is the root, which has no users
         users: dict[Unit, list[Unit]] = defaultdict(list)
-        for unit in view.units:
+        for unit in partition.units:
             for node in members(unit):
                 for x in node.operands:
-                    users[view.groups.get(x, x)].append(unit)
+                    users[partition.groups.get(x, x)].append(unit)
         kept |= _spread(start, users.__getitem__, depth)
-    view.units = [unit for unit in view.units if unit in kept]
+    partition.units = [unit for unit in partition.units if unit in kept]
 
 
 def _spread(start: set[Unit], neighbours: Callable[[Unit], list[Unit]], depth: int) -> set[Unit]:
@@ -135,30 +141,30 @@ def _spread(start: set[Unit], neighbours: Callable[[Unit], list[Unit]], depth: i
     return found
 
 
-def _sort(view: View) -> None:
+def _sort(partition: Partition) -> None:
     """Put each unit after those that it reads, which folding need not have kept."""
-    waiting, placed = set(view.units), []
+    waiting, placed = set(partition.units), []
 
     def place(unit: Unit) -> None:
         if unit in waiting:
             waiting.remove(unit)
-            for operand in view.below(unit):
+            for operand in partition.below(unit):
                 place(operand)
             placed.append(unit)
 
-    for unit in view.units:
+    for unit in partition.units:
         place(unit)
-    view.units = placed
+    partition.units = placed
 
 
-def _find_outputs(view: View, inner: list[Value], roots: Collection[Value]) -> None:
+def _find_outputs(partition: Partition, inner: list[Value], roots: Collection[Value]) -> None:
     """A group's outputs are its nodes that are used outside it."""
     read: dict[Group | None, set[Any]] = defaultdict(set)
     for node in inner:
-        read[view.groups.get(node)].update(node.operands)
+        read[partition.groups.get(node)].update(node.operands)
     readers: Counter[Any] = Counter(roots)
     for operands in read.values():
         readers.update(operands)
-    for unit in view.units:
+    for unit in partition.units:
         if isinstance(unit, Group):
             unit.outputs = [n for n in unit.nodes if readers[n] > (n in read[unit])]

@@ -11,9 +11,9 @@ from autograd.support.floats import show
 from autograd.text.naming import derivative_name, known, spare_names, told_apart
 from autograd.text.notation import counted, expression, name_of
 from viz.scene.folding import Group, Unit, is_weight, lineage
-from viz.scene.request import Request
-from viz.scene.survey import Survey, closed_relu
-from viz.scene.view import View
+from viz.scene.numbers import Numbers, closed_relu
+from viz.scene.partition import Partition
+from viz.scene.spec import Spec
 
 _INLINE = 16  # a longer expression gets a name, so that its users need not repeat it
 _LINE = 24  # characters in a line of a box
@@ -21,35 +21,39 @@ _LINE = 24  # characters in a line of a box
 Line = tuple[str, str]  # its role ("title", "value", "grad", "note"...) and its text
 
 
-class Words:
-    """The wording of one view. With `named`, all that a formula may mention has a name."""
+class Labels:
+    """The wording of one partition. With `named`, all that a formula may mention has a name."""
 
-    def __init__(self, request: Request, view: View, survey: Survey, named: bool) -> None:
-        self.request, self.view, self.survey = request, view, survey
-        self.names = told_apart(request.nodes, request.names)
-        self.shown = set(view.units)
+    def __init__(self, spec: Spec, partition: Partition, numbers: Numbers, named: bool) -> None:
+        self.spec, self.partition, self.numbers = spec, partition, numbers
+        self.names = told_apart(spec.nodes, spec.names)
+        self.shown = set(partition.units)
         self.titles = self._title_groups()
         self._stems: dict[Group, str] = {}
         self._name_nodes(named)
 
     def name(self, node: Value) -> str:
         """Return what to call a node in a formula."""
-        if node.op and not known(node, self.names) and self.view.groups.get(node) in self.shown:
+        if (
+            node.op
+            and not known(node, self.names)
+            and self.partition.groups.get(node) in self.shown
+        ):
             return clip(f"{node.op.name} in {self.stop(node)}")
         return clip(name_of(node, self.names, width=_LINE))
 
     def formula(self, node: Value) -> str:
         """Write how a node was computed: in full if its operands are shown, and else in short."""
-        whole = all(type(x) is float or self.view.unit(x) in self.shown for x in node.operands)
+        whole = all(type(x) is float or self.partition.unit(x) in self.shown for x in node.operands)
         return clip(expression(node, self.names, width=3 * _LINE if whole else _INLINE))
 
     def derivative(self, node: Value) -> str:
         """Write which gradient a node from `grad` holds."""
-        return clip(derivative_name(self.request.originals.get(node, node), self.names))
+        return clip(derivative_name(self.spec.originals.get(node, node), self.names))
 
     def _title_groups(self) -> dict[Group, str]:
         """Call a group after its scope, and number the calls of one part of a model."""
-        groups = [unit for unit in self.view.units if isinstance(unit, Group)]
+        groups = [unit for unit in self.partition.units if isinstance(unit, Group)]
         paths = {g: (g.backprop, g.rest, *(s.name for s in lineage(g.scope))) for g in groups}
         calls, so_far = Counter(paths.values()), Counter[object]()
         titles = {}
@@ -75,14 +79,14 @@ class Words:
         return f"{clip(names[0])} … {clip(names[-1])}" if all(names) else "values"
 
     def _name_nodes(self, named: bool) -> None:
-        names, request, units = self.names, self.request, self.view.units
+        names, spec, units = self.names, self.spec, self.partition.units
         plain = [unit for unit in units if not isinstance(unit, Group)]
-        mentioned = {x for node in plain for x in node.operands} | set(request.roots)
-        differentiated = {request.holds[node] for node in plain if node in request.holds}
+        mentioned = {x for node in plain for x in node.operands} | set(spec.roots)
+        differentiated = {spec.holds[node] for node in plain if node in spec.holds}
         spare = spare_names({known(node, names) for node in mentioned if type(node) is not float})
-        if (named or request.wrt is not None) and len(request.roots) == 1:
-            [root] = request.roots
-            if not known(root, names) and root not in request.holds:
+        if (named or spec.wrt is not None) and len(spec.roots) == 1:
+            [root] = spec.roots
+            if not known(root, names) and root not in spec.holds:
                 names[root] = "out"
         for unit in units:
             if isinstance(unit, Group):
@@ -93,10 +97,10 @@ class Words:
                         if not known(node, names):
                             names[node] = stem + suffix
                 continue
-            original, is_root = request.originals.get(unit, unit), unit in request.roots
+            original, is_root = spec.originals.get(unit, unit), unit in spec.roots
             if known(unit, names):
                 continue
-            if unit in request.holds and (is_root or len(self.derivative(unit)) <= _INLINE - 2):
+            if unit in spec.holds and (is_root or len(self.derivative(unit)) <= _INLINE - 2):
                 names[unit] = names[original] = self.derivative(unit)
             elif not is_root and (
                 unit.op is None
@@ -111,31 +115,31 @@ class Words:
             lines, nodes = self._group_lines(unit), unit.weights + unit.nodes
         else:
             lines, nodes = self._node_lines(unit), [unit]
-        fault = next(filter(None, map(self.survey.fault, nodes)), "")
+        fault = next(filter(None, map(self.numbers.fault, nodes)), "")
         return lines + [("alarm", f"⚠ {fault}")] * bool(fault)
 
     def _node_lines(self, node: Value) -> list[Line]:
-        name, grads = clip(known(node, self.names)), self.survey.grads
-        if node in self.request.holds and node in self.request.roots:
+        name, grads = clip(known(node, self.names)), self.numbers.grads
+        if node in self.spec.holds and node in self.spec.roots:
             name = " = ".join(dict.fromkeys([name, self.derivative(node)]))
         parts = list(dict.fromkeys(filter(None, [name, self.formula(node) if node.op else ""])))
         if len(parts) == 2 and len(" = ".join(parts)) > _INLINE:
             lines = [("title", name), *(("formula", x) for x in _wrap(f"= {parts[1]}"))]
         else:
             lines = [("title", x) for x in _wrap(" = ".join(parts))]
-        lines.append(("value", show(self.survey.value(node))))
+        lines.append(("value", show(self.numbers.value(node))))
         lines += [("grad", gradient_text([node], grads))] * bool(grads)
-        lines += [("note", "changed between uses")] * self.survey.changed(node)
+        lines += [("note", "changed between uses")] * self.numbers.changed(node)
         return lines + [("note", "closed")] * closed_relu(node)
 
     def _group_lines(self, group: Group) -> list[Line]:
-        outputs, grads = group.outputs, self.survey.grads
+        outputs, grads = group.outputs, self.numbers.grads
         lines = [("title", x) for x in _wrap(self.titles[group], before=" ", width=20)]
         if group.scope is None:
             noun = "weight" if is_weight(outputs[0]) else "value"
             lines.append(("value", counted(len(outputs), noun)))
         elif len(outputs) == 1:
-            parts = clip(known(outputs[0], self.names)), show(self.survey.value(outputs[0]))
+            parts = clip(known(outputs[0], self.names)), show(self.numbers.value(outputs[0]))
             lines.append(("value", " = ".join(filter(None, parts))))
         else:
             stem = self._stems.get(group) or self._family(outputs)
@@ -152,7 +156,7 @@ class Words:
 
     def stop(self, node: Value) -> str:
         """Name a node on a path: by its box, and inside a folded one by its neuron too."""
-        unit = self.view.unit(node)
+        unit = self.partition.unit(node)
         if not isinstance(unit, Group):
             return self.name(node) if unit in self.shown else clip(known(node, self.names))
         if unit not in self.shown:
