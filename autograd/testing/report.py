@@ -1,7 +1,7 @@
 """What a check gives back: a `Report`, or a `DerivativeError` with its `Mistake`s."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from html import escape
 
 from autograd.support.floats import show
@@ -46,6 +46,10 @@ class Mistake:
     _wrt: Value
     _edges: Edges = ()  # none if the fault is in the whole result
     _answer: str = ""  # the right formula, if it is to be revealed
+    _links: tuple[tuple[Value, Value], ...] = ()  # the place in arrays: (result, operand) entries
+    _names: Mapping[str, object] = field(default_factory=dict, compare=False)  # f's variables
+    line: int | None = field(default=None, kw_only=True)
+    filename: str | None = field(default=None, kw_only=True)
 
     def __repr__(self) -> str:
         return self._text + self._answer

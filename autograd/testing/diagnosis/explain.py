@@ -28,7 +28,7 @@ _WITHOUT_FORMULA = {
 
 
 def explain(
-    answers: Answers, marked: dict[Key, Marks], reveal: bool
+    answers: Answers, marked: dict[Key, Marks], reveal: bool, locate: bool = True
 ) -> tuple[list[Mistake], Exception | None]:
     """Return a mistake for each wrong derivative, and the error that one of them raised, if any."""
     failed = [marks for marks in marked.values() if marks.failed]
