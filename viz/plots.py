@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from autograd import Value, scope
 from autograd.graph import order, require_value
 from autograd.support.floats import number
-from viz.scene.folding import lineage
 from viz.scene.numbers import Numbers
 
 if TYPE_CHECKING:
@@ -202,7 +201,7 @@ def _gradient_sizes(nodes: list[Value], kind: str) -> list[tuple[tuple[str, ...]
 
 
 def _scopes(inner: scope | None) -> list[scope]:
-    return [*lineage(inner)][::-1]
+    return inner._path() if inner else []
 
 
 def _part(node: Value, kind: str) -> scope | None:

@@ -7,10 +7,11 @@ from math import hypot
 from string import ascii_lowercase
 
 from autograd import Value
+from autograd.graph import is_constant, scope_of, scopes_of
 from autograd.support.floats import show
 from autograd.text.naming import derivative_name, known, spare_names, told_apart
 from autograd.text.notation import counted, expression, name_of
-from viz.scene.folding import Group, Unit, is_weight, lineage
+from viz.scene.folding import Group, Unit, is_weight
 from viz.scene.numbers import Numbers, closed_relu
 from viz.scene.partition import Partition
 from viz.scene.spec import Spec
@@ -34,17 +35,14 @@ class Labels:
 
     def name(self, node: Value) -> str:
         """Return what to call a node in a formula."""
-        if (
-            node.op
-            and not known(node, self.names)
-            and self.partition.groups.get(node) in self.shown
-        ):
+        folded = self.partition.groups.get(node) in self.shown
+        if node.op and folded and not known(node, self.names):
             return clip(f"{node.op.name} in {self.stop(node)}")
         return clip(name_of(node, self.names, width=_LINE))
 
     def formula(self, node: Value) -> str:
         """Write how a node was computed: in full if its operands are shown, and else in short."""
-        whole = all(type(x) is float or self.partition.unit(x) in self.shown for x in node.operands)
+        whole = all(is_constant(x) or self.partition.unit(x) in self.shown for x in node.operands)
         return clip(expression(node, self.names, width=3 * _LINE if whole else _INLINE))
 
     def derivative(self, node: Value) -> str:
@@ -54,17 +52,17 @@ class Labels:
     def _title_groups(self) -> dict[Group, str]:
         """Call a group after its scope, and number the calls of one part of a model."""
         groups = [unit for unit in self.partition.units if isinstance(unit, Group)]
-        paths = {g: (g.backprop, g.rest, *(s.name for s in lineage(g.scope))) for g in groups}
+        paths = {g: (g.backprop, g.rest, *(s.name for s in g.path)) for g in groups}
         calls, so_far = Counter(paths.values()), Counter[object]()
         titles = {}
         for group, path in paths.items():
             so_far[path] += 1
-            if group.scope is None:
+            if not group.path:
                 titles[group] = self._family(group.nodes)
                 continue
-            title = str(group.scope.name)
-            if group.scope.kind == "neuron" and (outer := group.scope._parent):
-                title = f"{outer.name} / {title}"
+            title = str(group.path[-1].name)
+            if group.path[-1].kind == "neuron" and len(group.path) > 1:
+                title = f"{group.path[-2].name} / {title}"
             title += f" #{so_far[path]}" * (calls[path] > 1)
             title = f"the rest of {title}" if group.rest else title
             titles[group] = clip(f"back through {title}" if group.backprop else title)
@@ -83,7 +81,7 @@ class Labels:
         plain = [unit for unit in units if not isinstance(unit, Group)]
         mentioned = {x for node in plain for x in node.operands} | set(spec.roots)
         differentiated = {spec.holds[node] for node in plain if node in spec.holds}
-        spare = spare_names({known(node, names) for node in mentioned if type(node) is not float})
+        spare = spare_names({known(node, names) for node in mentioned if not is_constant(node)})
         if (named or spec.wrt is not None) and len(spec.roots) == 1:
             [root] = spec.roots
             if not known(root, names) and root not in spec.holds:
@@ -129,13 +127,13 @@ class Labels:
             lines = [("title", x) for x in _wrap(" = ".join(parts))]
         lines.append(("value", show(self.numbers.value(node))))
         lines += [("grad", gradient_text([node], grads))] * bool(grads)
-        lines += [("note", "changed between uses")] * self.numbers.changed(node)
+        lines += [("note", "changed between uses")] * (node in self.numbers.changed)
         return lines + [("note", "closed")] * closed_relu(node)
 
     def _group_lines(self, group: Group) -> list[Line]:
         outputs, grads = group.outputs, self.numbers.grads
         lines = [("title", x) for x in _wrap(self.titles[group], before=" ", width=20)]
-        if group.scope is None:
+        if not group.path:
             noun = "weight" if is_weight(outputs[0]) else "value"
             lines.append(("value", counted(len(outputs), noun)))
         elif len(outputs) == 1:
@@ -148,7 +146,7 @@ class Labels:
         if group.weights:
             size = f", {gradient_text(group.weights, grads)}" if grads else ""
             lines.append(("weights", counted(len(group.weights), "weight") + size))
-        if group.scope:
+        if group.path:
             closed = sum(map(closed_relu, group.nodes))
             size = counted(len(group.nodes), "node") + f", {closed:,} closed" * bool(closed)
             lines.append(("note", size))
@@ -161,8 +159,8 @@ class Labels:
             return self.name(node) if unit in self.shown else clip(known(node, self.names))
         if unit not in self.shown:
             return ""
-        inner = node._scope
-        within = inner and inner.kind == "neuron" and inner is not unit.scope
+        inner = scope_of(node)
+        within = inner and inner.kind == "neuron" and inner not in unit.path
         return (
             clip(f"{self.titles[unit]} / {inner.name}") if inner and within else self.titles[unit]
         )
@@ -175,16 +173,12 @@ def _suffixes(group: Group) -> list[str]:
     """
     if len(group.outputs) == 1:
         return [""]
-    scopes = [node._scope for node in group.outputs]
-    numbers = {
-        s: match[1]
-        for s in scopes
-        if s and s._parent is group.scope and (match := re.fullmatch(r"neuron (\d+)", str(s.name)))
-    }
-    if len(set(numbers.values())) == len(scopes):
-        return [f"[{number}]" for number in numbers.values()]
+    inside = [s for node in group.outputs for s in scopes_of(node)[len(group.path) :][:1]]
+    numbers = {s: f"[{s.name.split()[-1]}]" for s in inside if s.kind == "neuron"}
+    if len(set(numbers.values())) == len(group.outputs):
+        return list(numbers.values())
     letters = ("".join(word) for n in count(1) for word in product(ascii_lowercase, repeat=n))
-    return list(islice(letters, len(scopes)))
+    return list(islice(letters, len(group.outputs)))
 
 
 def gradient_text(nodes: list[Value], grads: dict[Value, float]) -> str:

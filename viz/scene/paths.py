@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable
-from math import inf, isfinite
+from math import inf, isfinite, isnan
 from operator import attrgetter
 from typing import NamedTuple
 
 from autograd import Value
+from autograd.graph import chain
 from autograd.support.floats import show
 from autograd.text.notation import signed
 from viz.scene.numbers import Numbers
@@ -16,7 +17,7 @@ _MOST_PATHS, _MOST_FACTORS = 6, 10
 _COUNTLESS = 10**300
 
 
-class _Route(NamedTuple):
+class _Path(NamedTuple):
     """A path from a root to `node`, as its last edge and the path before that."""
 
     size: float
@@ -24,7 +25,7 @@ class _Route(NamedTuple):
     node: Value
     position: int
     slope: float
-    before: "_Route | None"
+    before: "_Path | None"
 
 
 def explain_paths(
@@ -38,7 +39,7 @@ def explain_paths(
         )
     number, best = _search(numbers, wrt, lit)
     total = numbers.grads[wrt]
-    long = any(len(_edges(route)) > _MOST_FACTORS for route in best)
+    long = any(len(_edges(path)) > _MOST_FACTORS for path in best)
     if number == 1:
         return [
             f"{title} = {show(total)},  the product along its one path",
@@ -51,7 +52,7 @@ def explain_paths(
         f"{way}:   {_product(r, long)}" for way, r in zip(_ways(best, call), best, strict=True)
     ]
     if number > len(best):
-        rest = total - sum(route.product for route in best)
+        rest = total - sum(path.product for path in best)
         if best[-1].size == 0 or abs(rest) < 1e-13 * best[0].size:  # only rounding is left
             rest = 0.0
         amount = f":   {show(rest)} in all" if isfinite(total) else ""
@@ -59,57 +60,56 @@ def explain_paths(
     return lines
 
 
-def _search(numbers: Numbers, wrt: Value, lit: set[Value]) -> tuple[int, list[_Route]]:
+def _search(numbers: Numbers, wrt: Value, lit: set[Value]) -> tuple[int, list[_Path]]:
     """A large path to a node is a large path to one of its users and one more edge."""
     counts = dict.fromkeys(lit, 0)
-    routes: dict[Value, list[_Route]] = {node: [] for node in lit}
+    paths: dict[Value, list[_Path]] = {node: [] for node in lit}
     for root in lit.intersection(numbers.roots):
-        counts[root], routes[root] = 1, [_Route(1.0, 1.0, root, 0, 1.0, None)]
+        counts[root], paths[root] = 1, [_Path(1.0, 1.0, root, 0, 1.0, None)]
     for node in reversed(numbers.inner):
         if node not in lit or node is wrt:
             continue
-        assert node.op
-        best = routes.pop(node)
+        best = paths.pop(node)
         for i, x in enumerate(node.operands):
             if x in lit:
                 counts[x] = min(counts[x] + counts[node], _COUNTLESS)
-                slope, kept = numbers.slopes[node][i], routes[x]
+                slope, kept = numbers.slopes[node][i], paths[x]
                 had = len(kept)
                 floor = kept[-1].size if had == _MOST_PATHS else -1.0
-                for route in best:
-                    product = node.op._chain(route.product, slope)
-                    size = abs(product) if product == product else inf
+                for path in best:
+                    product = chain(node, i, path.product, slope)
+                    size = inf if isnan(product) else abs(product)
                     if size <= floor:
                         break
-                    kept.append(_Route(size, product, x, i, slope, route))
+                    kept.append(_Path(size, product, x, i, slope, path))
                 if len(kept) > had:
                     kept.sort(key=attrgetter("size"), reverse=True)
                     del kept[_MOST_PATHS:]
-    return counts[wrt], routes[wrt]
+    return counts[wrt], paths[wrt]
 
 
-def _edges(route: _Route) -> list[_Route]:
-    """List a route's edges from the root down."""
+def _edges(path: _Path) -> list[_Path]:
+    """List a path's edges from the root down."""
     edges = []
-    while route.before:
-        edges.append(route)
-        route = route.before
+    while path.before:
+        edges.append(path)
+        path = path.before
     return edges[::-1]
 
 
-def _product(route: _Route, skip_ones: bool) -> str:
-    slopes = [edge.slope for edge in _edges(route)] or [1.0]
+def _product(path: _Path, skip_ones: bool) -> str:
+    slopes = [edge.slope for edge in _edges(path)] or [1.0]
     if skip_ones:
         slopes = [slope for slope in slopes if slope != 1] or [1.0]
     factors = [show(slopes[0]), *map(signed, slopes[1:_MOST_FACTORS])]
     if len(slopes) > _MOST_FACTORS:
         factors[-3:] = [f"… {len(slopes) - _MOST_FACTORS + 2:,} more …", signed(slopes[-1])]
-    return " × ".join(factors) + f" = {show(route.product)}"
+    return " × ".join(factors) + f" = {show(path.product)}"
 
 
-def _ways(routes: list[_Route], call: Callable[[Value], str]) -> list[str]:
-    """Say for each route what tells it from the others: "through z"."""
-    stops = [dict.fromkeys(filter(None, (call(e.node) for e in _edges(r)[:-1]))) for r in routes]
+def _ways(paths: list[_Path], call: Callable[[Value], str]) -> list[str]:
+    """Say for each path what tells it from the others: "through z"."""
+    stops = [dict.fromkeys(filter(None, (call(e.node) for e in _edges(r)[:-1]))) for r in paths]
     ways = []
     for own in stops:
         others = [other for other in stops if other.keys() != own.keys()]
@@ -125,8 +125,8 @@ def _ways(routes: list[_Route], call: Callable[[Value], str]) -> list[str]:
         skipped = Counter(stop for other in others for stop in other if stop not in own)
         way += f", not {skipped.most_common(1)[0][0]}" if skipped else ""
         ways.append(way if own else "")
-    for k, route in enumerate(routes):
-        if not ways[k] and len(_edges(route)) == 1:
+    for k, path in enumerate(paths):
+        if not ways[k] and len(_edges(path)) == 1:
             ways[k] = "directly"
     return [
         way if way and ways.count(way) == 1 else ", ".join(filter(None, [f"path {k + 1}", way]))

@@ -5,7 +5,7 @@ from textwrap import wrap
 
 from autograd import Value
 from autograd.derivative import Derivative
-from autograd.graph import downstream
+from autograd.graph import downstream, is_constant, output, scope_of
 from autograd.support.floats import show
 from autograd.text.notation import counted, partial
 from viz.scene.folding import Group, Unit, members
@@ -44,7 +44,7 @@ class Scene:
 
     def __init__(self, spec: Spec, *, named: bool = False) -> None:
         self.spec = spec
-        self.partition = choose_partition(spec, spec.nodes)
+        self.partition = choose_partition(spec)
         self.numbers = Numbers(spec.roots, spec.nodes, spec.grads)
         self.labels = Labels(spec, self.partition, self.numbers, named)
         self.lit = None if spec.wrt is None else downstream(spec.nodes, [spec.wrt])
@@ -56,11 +56,11 @@ class Scene:
     def _box(self, id_: str, unit: Unit) -> Box:
         nodes, lines = members(unit), self.labels.lines(unit)
         last = nodes[-1]
-        added = isinstance(last._scope, Derivative)
-        newest = any(last._scope is root._scope for root in self.spec.roots)
+        added = isinstance(scope_of(last), Derivative)
+        newest = any(scope_of(last) is scope_of(root) for root in self.spec.roots)
         marks = {
             "folded": isinstance(unit, Group),
-            "neuron": isinstance(unit, Group) and getattr(unit.scope, "kind", "") == "neuron",
+            "neuron": isinstance(unit, Group) and any(s.kind == "neuron" for s in unit.path[-1:]),
             "leaf": last.op is None,
             "added": added and (newest or not self._of_derivatives),
             "earlier": added and not newest and self._of_derivatives,
@@ -78,7 +78,7 @@ class Scene:
             hidden = set()
             for node in members(unit):
                 for i, x in enumerate(node.operands):
-                    if type(x) is float or (source := groups.get(x, x)) is unit:
+                    if is_constant(x) or (source := groups.get(x, x)) is unit:
                         continue
                     if source not in self.boxes:
                         hidden.add(source)
@@ -124,7 +124,7 @@ class Scene:
             heading, *rest = explain_paths(self.numbers, spec.wrt, self.lit, title, labels.stop)
             lines = [("heading", heading), *(("text", line) for line in rest)]
         elif self._of_derivatives:
-            results = [f"{labels.derivative(root)} = {show(root._out)}" for root in roots[:4]]
+            results = [f"{labels.derivative(root)} = {show(output(root))}" for root in roots[:4]]
             lines = [("heading", ",   ".join(results + ["…"] * (len(roots) > 4)))]
         if len(roots) > 1 and spec.grads == "computed" and spec.wrt is None:
             lines.append(("key", f"∇ is the gradient of {'the ' * (len(roots) > 3)}{top}"))

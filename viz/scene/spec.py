@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, TypedDict
 
 from autograd import Value, ops
-from autograd.graph import refuse_twins, require_value
+from autograd.graph import dot_parts, is_constant, refuse_twins, require_value
 from autograd.text.naming import Names, given_names, held_gradient, known
 from viz.scene.dots import open_all
 from viz.scene.numbers import MAX_VALUES, bounded_order
@@ -82,7 +82,7 @@ def read_spec(
         if node is not None:
             _require_reached(node, role, nodes, found)
     centre = next(([node] for node in (around, wrt) if node is not None), values)
-    holds = {n: held for n in nodes if n._scope and (held := held_gradient(n)) is not None}
+    holds = {n: held for n in nodes if (held := held_gradient(n)) is not None}
     spec = Spec(values, nodes, wrt, grads, _words(fold), depth, centre, found, vertical, holds, {})
     spec = replace(spec, blamed=frozenset(blamed), verdict=verdict)
     return _opened(spec) if open_dots else spec
@@ -124,7 +124,7 @@ def _words(fold: Any) -> tuple[str, ...] | None:
 def _opened(spec: Spec) -> Spec:
     """Restate a spec for a copy of the graph that has products and a sum for each `dot`."""
     nodes = spec.nodes
-    if sum(len(node.operands) // 2 for node in nodes if node.op is ops.dot) > MAX_VALUES // 10:
+    if sum(len(dot_parts(node)[0]) for node in nodes if node.op is ops.dot) > MAX_VALUES // 10:
         raise ValueError(
             f"open_dots would add more than {MAX_VALUES // 10:,} products. Draw one neuron or layer"
         )
@@ -135,7 +135,7 @@ def _opened(spec: Spec) -> Spec:
         (product, k)
         for node, i in spec.blamed
         for product in ([twin[node], *twin[node].operands] if node.op is ops.dot else [twin[node]])
-        if product is twin[node] or (type(product) is not float and product.op is ops.mul)
+        if product is twin[node] or (not is_constant(product) and product.op is ops.mul)
         for k, x in enumerate(product.operands)
         if x is twin[node.operands[i]] and (node.op is ops.dot or k == i)
     }
