@@ -22,8 +22,7 @@ from nn.parameter import Parameter
 from nn.perceptron import Perceptron
 from nn.recurrent import Embedding, GRUCell, LSTMCell, Recurrent, RNNCell
 from nn.saving import load, save
-from nn.search import minimize, restarts
-from nn.training import fit, predict
+from nn.training import fit, minimize, predict, restarts
 
 __all__ = [
     "MLP",

@@ -32,11 +32,8 @@ def softmax(z: Any) -> Any:
         raise ValueError(
             f"softmax needs two or more scores, but got shape {z.shape}. For one, use sigmoid"
         )
-    probabilities = []
-    for row in z.reshape(-1, z.shape[-1]).tolist():
-        log_total = logsumexp(row)
-        probabilities += [exp(score - log_total) for score in row]
-    result = np.array(probabilities).reshape(z.shape)
+    log_totals = np.array([logsumexp(row) for row in z.reshape(-1, z.shape[-1]).tolist()])
+    result = each(exp, z - log_totals.reshape(*z.shape[:-1], 1))
     return result.tolist() if listed else result
 
 

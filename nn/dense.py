@@ -10,7 +10,7 @@ from autograd import Value, dot, heaviside, scope
 from nn import initial
 from nn.activations import BY_NAME, Activation, known, softmax
 from nn.initial import Init
-from nn.module import Module, find, gather
+from nn.module import Module, find, gather, unscoped
 from nn.parameter import Parameter
 from nn.samples import Array, as_array, as_vector, count
 
@@ -22,7 +22,7 @@ class Neuron(Module):
     says how to draw the weights: by default "he" for a ReLU, leaky or not, and else "glorot".
     """
 
-    _kind = "neuron"
+    _kind = _noun = "neuron"
 
     def __init__(
         self,
@@ -41,10 +41,7 @@ class Neuron(Module):
         self.b = Parameter(0.0)
 
     def forward(self, x: Any) -> Value:
-        return self._fire(as_vector(x, len(self.w), self))
-
-    def _fire(self, x: list[Any]) -> Value:
-        z, g = dot(self.w, x, self.b), self.activation
+        z, g = dot(self.w, as_vector(x, len(self.w), self), self.b), self.activation
         if not self.nonlin:
             return z
         return BY_NAME[g](z) if isinstance(g, str) else g(z)
@@ -52,9 +49,6 @@ class Neuron(Module):
     def _parts(self) -> Iterator[tuple[str, Module | Array]]:
         for key, part in super()._parts():
             yield {"w": "weight", "b": "bias"}.get(key, key), part
-
-    def _noun(self) -> str:
-        return "neuron"
 
     def __repr__(self) -> str:
         g = self.activation if self.nonlin else "linear"
@@ -68,7 +62,7 @@ class Layer(Module):
     The options are `Neuron`'s. Here the activation may also be "softmax".
     """
 
-    _kind = "layer"
+    _kind = _noun = "layer"
 
     def __init__(
         self,
@@ -93,8 +87,8 @@ class Layer(Module):
         x = as_vector(x, len(self.neurons[0].w), self)
         out = []
         for j, neuron in enumerate(self.neurons):
-            with scope(f"neuron {j}", kind="neuron"):  # neuron(x), without checking x again
-                out.append(neuron._fire(x))
+            with scope(f"neuron {j}", kind="neuron"):
+                out.append(unscoped(neuron)(x))
         if self._softmax:
             return softmax(out)
         return out[0] if len(out) == 1 else out
@@ -114,9 +108,6 @@ class Layer(Module):
         """Yield the weights of a learned activation, and those that a subclass added."""
         attributes = {"activation": self.neurons[0].activation, **vars(self), "neurons": None}
         return find(attributes.items())
-
-    def _noun(self) -> str:
-        return "layer"
 
     def __repr__(self) -> str:
         return f"Layer of [{', '.join(map(repr, self.neurons))}]{' with softmax' * self._softmax}"

@@ -13,6 +13,7 @@ from autograd import (
     TraceError,
     Value,
     dot,
+    graph,
     heaviside,
     log,
     logsumexp,
@@ -220,4 +221,4 @@ def _made_by(x: Any, op: object) -> bool:
 
 
 def _shown(x: Any) -> str:
-    return show(x._data if isinstance(x, Value) else x, 12)
+    return show(graph.output(x) if isinstance(x, Value) else x, 12)

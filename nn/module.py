@@ -1,7 +1,7 @@
 """`Module`: a part of a network. It finds its weights by walking its attributes."""
 
 from abc import ABCMeta
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -34,9 +34,9 @@ class Module(metaclass=_NamesItsParts):
     Attributes may hold `Parameter`s and other modules, alone or in lists, tuples, dicts and arrays.
     """
 
-    # For drawings: the `kind` of the scope that a call opens, and its name within the model.
+    # For drawings: the `kind` of the scope that a call opens, and its name, such as "layer 0".
     _kind: ClassVar[str | None] = None
-    _scope_name = ""
+    _noun = _scope_name = ""
     _built = False
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
@@ -49,16 +49,15 @@ class Module(metaclass=_NamesItsParts):
 
     def parameters(self) -> list[Value]:
         """List the weights that training changes, each once. Frozen ones are left out."""
-        found = self._gather(())
-        return list(dict(zip(map(id, found), found, strict=True)).values())
+        return list(dict.fromkeys(self._gather(())))
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """List `parameters()` with their names, such as "layers.0.weight[1,2]"."""
-        names: dict[int, str] = {}
+        names: dict[Value, str] = {}
         for key, array in self._weights().items():
             for p, subscript in zip(array.flat, subscripts(array.shape), strict=True):
-                names.setdefault(id(p), key + subscript)
-        return [(names[id(p)], p) for p in self.parameters()]
+                names.setdefault(p, key + subscript)
+        return [(names[p], p) for p in self.parameters()]
 
     def zero_grad(self) -> None:
         """Set the gradient of each of `parameters()` to zero."""
@@ -136,8 +135,8 @@ class Module(metaclass=_NamesItsParts):
                 inner = part._weights(above, listed=listed)
                 weights.update({f"{key}.{name}": array for name, array in inner.items()})
         if listed and _lists_its_own(self):  # in micrograd's way, so they may be plain Values
-            known = {id(p) for array in weights.values() for p in array.flat}
-            if others := [p for p in self.parameters() if id(p) not in known]:
+            known = {p for array in weights.values() for p in array.flat}
+            if others := [p for p in self.parameters() if p not in known]:
                 weights["parameters"] = np.array(others, dtype=object)
         return weights
 
@@ -152,12 +151,10 @@ class Module(metaclass=_NamesItsParts):
         for key, part in self._parts():
             if isinstance(part, Module) and not part._scope_name:
                 last = key.rpartition(".")[2]
-                vars(part)["_scope_name"] = f"{part._noun()} {last}" if last.isdigit() else last
+                noun = part._noun or type(part).__name__
+                vars(part)["_scope_name"] = f"{noun} {last}" if last.isdigit() else last
         give_labels(self._weights(listed=False))
         vars(self)["_built"] = True
-
-    def _noun(self) -> str:
-        return type(self).__name__
 
 
 def gather(parts: Iterable[tuple[str, Module | Array]], above: tuple[int, ...]) -> list[Value]:
@@ -169,6 +166,11 @@ def gather(parts: Iterable[tuple[str, Module | Array]], above: tuple[int, ...]) 
         elif id(part) not in above:
             found += part.parameters() if _lists_its_own(part) else part._gather(above)
     return found
+
+
+def unscoped(module: Module) -> Callable[..., Any]:
+    """Return what a call of `module` runs, for a holder that opens the scope itself."""
+    return module.forward if type(module).__call__ is Module.__call__ else module
 
 
 def _lists_its_own(module: Module) -> bool:

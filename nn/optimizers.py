@@ -3,28 +3,27 @@
 Each rule is written once, for one weight. `step` runs it on NumPy arrays, and `fit` compiles it.
 """
 
-import math
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 
 import numpy as np
 
 from autograd import Value
-from autograd.compiled.batches import leaves
-from autograd.support.floats import number
+from autograd.compiled import leaves
+from nn.samples import setting
 
 Settings = tuple[float, float, float, float, float, float]
 
 
 def sgd(w: Any, g: Any, velocity: Any, unused: Any, settings: Settings) -> tuple[Any, Any, Any]:
-    """Take a step against the gradient, plus a share of the step before."""
+    """Move against the gradient, plus a share of the move before."""
     lr, weight_decay, momentum = settings[:3]
     velocity = momentum * velocity + (g + weight_decay * w)
     return w - lr * velocity, velocity, unused
 
 
 def adam(w: Any, g: Any, m: Any, v: Any, settings: Settings) -> tuple[Any, Any, Any]:
-    """Take a step against the gradient's running mean m, scaled by its running mean square v."""
+    """Move against the gradient's running mean m, scaled by its running mean square v."""
     lr, weight_decay, beta1, beta2, eps, v_correction = settings
     g = g + weight_decay * w
     m = beta1 * m + (1 - beta1) * g
@@ -33,7 +32,7 @@ def adam(w: Any, g: Any, m: Any, v: Any, settings: Settings) -> tuple[Any, Any, 
 
 
 class Optimizer:
-    """What the optimizers share: the weights, two running numbers for each, and a step count."""
+    """What the optimizers share: the weights, two running numbers for each, and an update count."""
 
     _rule: ClassVar[Callable[..., tuple[Any, Any, Any]]]
 
@@ -64,7 +63,7 @@ class Optimizer:
             p.data = data
 
     def _next_settings(self) -> Settings:
-        """Count a step, and return the numbers that the rule needs for it."""
+        """Count an update, and return the numbers that the rule needs for it."""
         raise NotImplementedError
 
 
@@ -123,14 +122,3 @@ class Adam(Optimizer):
 def unfrozen(parameters: list[Value]) -> list[int]:
     """Return the places of the parameters that were not frozen since the optimizer got them."""
     return [i for i, p in enumerate(parameters) if not getattr(p, "_frozen", False)]
-
-
-def setting(x: Any, name: str, below: float = math.inf) -> float:
-    """Return `x` as a float, if it is at least 0 and less than `below`."""
-    try:
-        x = number(x)
-    except TypeError:
-        raise TypeError(f"{name} must be a number, but got {x!r}") from None
-    if not 0 <= x < below:
-        raise ValueError(f"{name} must be at least 0 and less than {below}, but got {x}")
-    return x

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograd import Value, dot, scope
-from autograd.compiled.rows import Floats, as_column
+from autograd.compiled import Floats
 from nn import initial
 from nn.activations import step
 from nn.samples import as_vector, count
+from nn.training.data import read
 
 _VARIANTS = ("standard", "averaged", "voted")
 
@@ -59,8 +60,8 @@ class Perceptron:
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn afresh from the rows of `X` and their labels `y`, which are ±1 or 0/1."""
-        X = _rows(X)
-        y = _labels(y, len(X))
+        X, y = read("the data", X=X, y=y).columns
+        X, y = _table(X), _labels(y)
         w, b = self._first_weights(X.shape[1]), 0.0
         visited, lasted = [np.append(w, b)], [0]
         history: list[Update] = []
@@ -88,7 +89,7 @@ class Perceptron:
 
     def predict(self, X: Any) -> NDArray[np.int64]:
         """Return +1 or −1 for each row of `X`."""
-        X = _rows(X)
+        X = _table(*read("the data", X=X).columns)
         if X.shape[1] != self._width():
             raise ValueError(f"X has {X.shape[1]} columns, but fit saw {self._width()}")
         if self.variant != "voted":
@@ -150,27 +151,17 @@ def _unit(number: str, w: Floats, b: float, x: list[Any]) -> Value:
         return step(dot(weights, x, Value(b, label=f"b{number}")))
 
 
-def _floats(data: Any, name: str) -> Floats:
-    column = as_column(data, name)
-    if isinstance(column, list):
-        raise ValueError(f"{name} must hold numbers, in rows of one length")
-    return np.ascontiguousarray(column)
-
-
-def _rows(data: Any) -> Floats:
-    X = _floats(data, "X")
+def _table(X: Floats | list[Floats]) -> Floats:
+    if isinstance(X, list):
+        raise ValueError("X must hold numbers, in rows of one length")
     if X.ndim != 2 or not X.size:
         raise ValueError(f"X must be (rows, inputs), with one or more of each, but is {X.shape}")
-    for row in np.flatnonzero(~np.isfinite(X).all(axis=1)):
-        raise ValueError(f"row {row} of X holds a nan or an inf: fill it in or drop the row")
-    return X
+    return np.ascontiguousarray(X)
 
 
-def _labels(data: Any, rows: int) -> list[float]:
-    y = _floats(data, "y")
-    if y.shape not in ((rows,), (rows, 1)):
-        raise ValueError(f"y needs a label for each of X's {rows} rows, but has shape {y.shape}")
-    y = y.ravel()
+def _labels(y: Floats | list[Floats]) -> list[float]:
+    if isinstance(y, list) or y.ndim != 1:
+        raise ValueError("y needs one label for each row of X")
     for row in np.flatnonzero(~np.isin(y, (-1, 0, 1))):
         raise ValueError(f"a label must be 0 or 1, or −1 or +1, but row {row} has {y[row]:g}")
     if {-1, 0, 1} <= set(y):

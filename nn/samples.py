@@ -1,5 +1,6 @@
-"""Reading what callers hand to a layer or a loss: lists, tuples, arrays, numbers and `Value`s."""
+"""Reading what callers hand to `nn`: samples in any form, sizes and settings."""
 
+import math
 from numbers import Integral
 from reprlib import repr as short_repr
 from typing import Any
@@ -53,3 +54,14 @@ def count(n: Any, name: str, least: int = 1) -> int:
     if int(n) < least:
         raise ValueError(f"{name} must be at least {least}, but got {n}")
     return int(n)
+
+
+def setting(x: object, name: str, below: float = math.inf) -> float:
+    """Return `x` as a float, if it is at least 0 and less than `below`."""
+    try:
+        value = number(x)
+    except TypeError:
+        raise TypeError(f"{name} must be a number, but got {x!r}") from None
+    if not 0 <= value < below:
+        raise ValueError(f"{name} must be at least 0 and less than {below}, but got {value}")
+    return value

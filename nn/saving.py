@@ -1,7 +1,6 @@
 """Weights in files. The format is safetensors, which holds no code and which PyTorch reads too."""
 
 import os
-import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Protocol
@@ -10,6 +9,8 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 from numpy.typing import NDArray
+
+from autograd.support.files import replace
 
 _VERSION_KEY, _VERSION = "stepgrad_format", "1"
 _FLOATS = {"F64": "<f8", "F32": "<f4", "F16": "<f2"}
@@ -25,19 +26,7 @@ def save(model: HasWeights, path: str | os.PathLike[str]) -> None:
     _require_model(model, "save")
     if not (state := model.state_dict()):
         raise ValueError(f"{type(model).__name__} has no weights to save: make them nn.Parameter")
-    content = safetensors.numpy.save(state, metadata={_VERSION_KEY: _VERSION})
-    target = Path(path).resolve()
-    draft = target.parent / f".{uuid.uuid4().hex}.tmp"
-    try:
-        with draft.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(target)  # all or nothing
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    replace(path, safetensors.numpy.save(state, metadata={_VERSION_KEY: _VERSION}))
 
 
 def load(model: HasWeights, path: str | os.PathLike[str]) -> None:

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograd import Value, scope
-from autograd.graph import order, require_value
+from autograd.graph import edges, order, require_value, scopes_of, sweep
+from autograd.support.extras import needs
 from autograd.support.floats import number
-from viz.scene.numbers import Numbers
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -90,9 +90,9 @@ def boundary(
     while len(grid) < 500:
         grid = _finer(grid)
 
+    ax = _axes(ax)
     from matplotlib.colors import to_rgb
 
-    ax = _axes(ax)
     colours = np.array([to_rgb(f"C{k}") for k in range(classes)])
     regions = 0.75 + 0.25 * colours[decide(grid)]
     extent = (low[0], high[0], low[1], high[1])
@@ -149,7 +149,7 @@ def gradient_flow(root: Value, *, by: str | None = None, ax: Axes | None = None)
     if by not in (None, "layer", "step"):
         raise ValueError(f"by must be 'layer' or 'step', but got {by!r}")
     nodes = order(root)
-    by = by or ("step" if any(_part(node, "step") for node in nodes) else "layer")
+    by = by or ("step" if any(_path(node, "step") for node in nodes) else "layer")
     sizes = _gradient_sizes(nodes, by)
     if not sizes:
         raise ValueError(
@@ -180,32 +180,33 @@ def gradient_flow(root: Value, *, by: str | None = None, ax: Axes | None = None)
 
 def _gradient_sizes(nodes: list[Value], kind: str) -> list[tuple[tuple[str, ...], float]]:
     """List, from the inputs on, each part's path of scope names and the size of its gradient."""
-    part = {node: _part(node, kind) for node in nodes}
-    grads = Numbers(nodes[-1:], nodes, "computed").grads
+    paths = {node: _path(node, kind) for node in nodes}
+    part = {node: path[-1] if path else None for node, path in paths.items()}
+    grads = sweep(nodes, {nodes[-1]: 1.0})
+    operands = {node: [x for _, x, _ in edges(node)] for node in nodes}
     # A part's outputs are its nodes that are used outside it.
-    outputs = {nodes[-1], *(x for n in nodes for x in n._prev if part[x] is not part[n])}
+    outputs = {nodes[-1], *(x for n in nodes for x in operands[n] if part[x] is not part[n])}
 
     # Calls with the same name and as many parts before them are one part, on different samples.
     depth: dict[Any, int] = defaultdict(int)  # of nodes and of parts
     for node in nodes:
         here = part[node]
-        before = (depth[x] + (bool(here) and part[x] is not here) for x in node._prev)
+        before = (depth[x] + (bool(here) and part[x] is not here) for x in operands[node])
         depth[node] = max(before, default=0)
         depth[here] = max(depth[here], depth[node])
     groups = defaultdict(list)
     for node in nodes:
         if node in outputs and (here := part[node]):
-            groups[depth[here], tuple(s.name for s in _scopes(here))].append(grads[node])
+            groups[depth[here], tuple(s.name for s in paths[node])].append(grads[node])
     ordered = sorted(groups.items(), key=lambda item: item[0][0])
     return [(path, math.hypot(*g) / math.sqrt(len(g))) for (_, path), g in ordered]
 
 
-def _scopes(inner: scope | None) -> list[scope]:
-    return inner._path() if inner else []
-
-
-def _part(node: Value, kind: str) -> scope | None:
-    return next((s for s in _scopes(node._scope) if s.kind == kind), None) if node.op else None
+def _path(node: Value, kind: str) -> list[scope]:
+    """List a node's scopes down to the outermost one of this kind, or none if it is in none."""
+    scopes = scopes_of(node) if node.op else []
+    kinds = [s.kind for s in scopes]
+    return scopes[: kinds.index(kind) + 1] if kind in kinds else []
 
 
 def _labels(y: Any, rows: int) -> NDArray[np.int64]:
@@ -252,6 +253,7 @@ def _numbers(data: Any) -> Floats:
 def _axes(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
-    import matplotlib.pyplot as plt
+    with needs("matplotlib"):
+        import matplotlib.pyplot as plt
 
     return plt.subplots(layout="constrained")[1]

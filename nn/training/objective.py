@@ -7,43 +7,30 @@ from typing import Any
 import numpy as np
 
 from autograd import Value
-from autograd.compiled.batches import Batches, Watch, blame
-from autograd.compiled.rows import Floats, Ints, Rows, as_column
-from autograd.compiled.trace.tracer import flatten
-from autograd.support.faults import gradient_fault
-from autograd.support.floats import quiet, show, show_call
+from autograd.compiled import Batches, Floats, Ints, Rows, Watch, blame, flatten, leaves, numbers
+from autograd.support.faults import gradient_fault, value_fault
+from autograd.support.floats import quiet
 
 Model = Callable[[Any], Any]
 Loss = Callable[[Any, Any], Any]
 
 
-def read(name: str, **parts: Any) -> Rows:
-    """Turn X, and y if given, into float64 rows, and refuse a nan or an inf."""
-    columns = {key: as_column(part, key) for key, part in parts.items()}
-    for key, column in columns.items():
-        if isinstance(column, list):
-            sound = np.array([np.isfinite(sample).all() for sample in column])
-        else:
-            sound = np.asarray(np.isfinite(column).all(axis=tuple(range(1, column.ndim))))
-        if not sound.all():
-            row = int(np.argmin(sound))
-            found = "a nan" if np.isnan(column[row]).any() else "an inf"
-            raise ValueError(f"{key} has {found} in row {row} of {name}, counting from 0")
-    y = columns.get("y")
-    if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
-        columns["y"] = y[:, 0]
-    return Rows(columns, name)
+def parameters_of(model: object) -> list[Value]:
+    """Return the weights of a module, or of anything else that has `parameters()`."""
+    if not hasattr(model, "parameters"):
+        raise TypeError(f"expected a model with parameters(), but got {type(model).__name__}")
+    return leaves(model.parameters())
 
 
 def write(parameters: list[Value], weights: Floats) -> None:
     """Put numbers into the parameters, and zero their gradients."""
     for p, w in zip(parameters, weights.tolist(), strict=True):
-        p._data, p.grad = w, 0.0
+        p.data, p.grad = w, 0.0
 
 
 def current_weights(parameters: list[Value]) -> Floats:
     """Return the parameters' numbers, if training can start from them."""
-    weights = np.array([p._data for p in parameters])
+    weights = np.array(numbers(parameters))
     if not parameters:
         raise ValueError("there are no weights to train. Are they all frozen?")
     if not np.isfinite(weights).all():
@@ -104,14 +91,12 @@ class Objective:
         """Find a row whose loss or gradient is not finite, and say at which op that began."""
         for row in rows:
             grads = np.zeros(len(weights))
-            if (
-                math.isfinite(self.total(weights, np.array([row]), grads))
-                and np.isfinite(grads).all()
-            ):
+            total = self.total(weights, np.array([row]), grads)
+            if math.isfinite(total) and np.isfinite(grads).all():
                 continue
             write(self.parameters, weights)
             loss = self._eager(row)
-            cause = gradient_fault(loss) if math.isfinite(loss.data) else _birth(loss)
+            cause = value_fault(loss) or gradient_fault(loss)
             return f"in row {row}, {cause or 'the gradient is not finite'}"
         return None
 
@@ -121,12 +106,3 @@ def _one_number(loss: Any) -> Value | float:
     if len(items) != 1:
         raise ValueError(f"a loss must be one number, but it has the shape {shape}")
     return items[0]
-
-
-def _birth(node: Value) -> str:
-    """Follow an inf or a nan down to the op that made it."""
-    while below := [x for x in node.operands if isinstance(x, Value) and not math.isfinite(x.data)]:
-        node = below[0]
-    if node.op is None:
-        return f"the loss meets {node!r}"
-    return f"{show_call(node.op.name, node._inputs)} gave {show(node.data)}"

@@ -6,13 +6,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from autograd.compiled.rows import Floats
+from autograd.compiled import Floats
+from autograd.support.extras import needs
 from autograd.support.floats import warn
 from nn.losses import mse
-from nn.objective import Loss, Model, Objective, current_weights, read, write
-from nn.optimizers import setting
-from nn.samples import count
-from nn.training import History, parameters_of
+from nn.samples import count, setting
+from nn.training.data import read
+from nn.training.history import History
+from nn.training.objective import Loss, Model, Objective, current_weights, parameters_of, write
 
 M = TypeVar("M")
 
@@ -35,7 +36,8 @@ def minimize(
     It stops after `iterations`, or sooner if the loss stops falling. The history has the mean loss
     at the start and after each iteration, without the penalty of `weight_decay`.
     """
-    from scipy import optimize
+    with needs("SciPy"):
+        from scipy import optimize
     from threadpoolctl import threadpool_limits
 
     if method not in _METHODS:

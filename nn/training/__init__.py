@@ -1,0 +1,8 @@
+"""Training on a data set. Read loop.py first: it holds `fit`."""
+
+from nn.training.history import History
+from nn.training.loop import fit
+from nn.training.prediction import predict
+from nn.training.search import minimize, restarts
+
+__all__ = ["History", "fit", "minimize", "predict", "restarts"]

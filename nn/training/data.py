@@ -1,0 +1,39 @@
+"""A data set: checked, and dealt into batches."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from autograd.compiled import Ints, Rows, as_column
+
+
+def read(name: str, **parts: object) -> Rows:
+    """Turn X, and y if given, into float64 rows, and refuse a nan or an inf."""
+    columns = {key: as_column(part, key) for key, part in parts.items()}
+    for key, column in columns.items():
+        if isinstance(column, np.ndarray) and np.isfinite(column).all():
+            continue
+        for row, sample in enumerate(column):
+            if not np.isfinite(sample).all():
+                found = "a nan" if np.isnan(sample).any() else "an inf"
+                raise ValueError(f"{key} has {found} in row {row} of {name}, counting from 0")
+    y = columns.get("y")
+    if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
+        columns["y"] = y[:, 0]
+    return Rows(columns, name)
+
+
+class Loader:
+    """The numbers of the rows, in batches of `size`. Each pass shuffles them anew, if asked to."""
+
+    def __init__(self, rows: int, size: int, shuffler: np.random.Generator | None) -> None:
+        self._order, self._shuffler = np.arange(rows), shuffler
+        self._views = [self._order[start : start + size] for start in range(0, rows, size)]
+
+    def __len__(self) -> int:
+        return len(self._views)
+
+    def __iter__(self) -> Iterator[Ints]:
+        if self._shuffler:
+            self._shuffler.shuffle(self._order)
+        return iter(self._views)
