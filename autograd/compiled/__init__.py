@@ -1,24 +1,30 @@
-"""The fast path: trace a function on one sample, flatten it into a tape, run that on batches.
+"""The fast path: trace a function on one sample, lower it to a tape, and run that on batches.
 
-trace.py records the graph, lower.py turns it and its gradient into instructions, tape.py packs
-those into integer arrays, and kernel.py runs them. program.py ties these together.
+trace/ records the graph and checks it against an eager run, lower/ turns it and its gradient into
+a tape, and run/ runs tapes. program.py ties these together for one shape of sample, and batches.py
+for a data set. `nn` imports only this module.
 """
 
-from autograd.compiled.batches import Batches, Watch, blame, leaves
+from autograd.compiled.batches import Batches, Watch, blame, compile, leaves
 from autograd.compiled.rows import Floats, Ints, Rows, as_column
 from autograd.compiled.run.notices import stream
-from autograd.compiled.trace.tracer import flatten, numbers
+from autograd.compiled.trace.noise import drawing_from, noise
+from autograd.compiled.trace.tracer import TraceError, flatten, numbers
 
 __all__ = [
     "Batches",
     "Floats",
     "Ints",
     "Rows",
+    "TraceError",
     "Watch",
     "as_column",
     "blame",
+    "compile",
+    "drawing_from",
     "flatten",
     "leaves",
+    "noise",
     "numbers",
     "stream",
 ]

@@ -1,0 +1,35 @@
+"""Random numbers that compile: in a trace they are more inputs, drawn anew for each row."""
+
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import numpy as np
+
+from autograd.support.hook import tracer
+from autograd.value import Value
+
+_source: ContextVar[np.random.Generator | None] = ContextVar("noise", default=None)
+
+
+def noise(count: int) -> list[float] | list[Value]:
+    """Return `count` fresh numbers, uniform on [0, 1): floats, or in a trace their stand-ins."""
+    drawn: list[float] = generator().random(count).tolist()
+    trace = tracer.get()
+    return trace.add_inputs(drawn) if trace else drawn
+
+
+def generator() -> np.random.Generator:
+    """Return the generator that `drawing_from` set, or else a new one seeded by `random`."""
+    return _source.get() or np.random.default_rng(random.getrandbits(64))
+
+
+@contextmanager
+def drawing_from(source: np.random.Generator) -> Iterator[None]:
+    """Take noise from `source` in this block. Compiled and eager code get the same numbers."""
+    token = _source.set(source)
+    try:
+        yield
+    finally:
+        _source.reset(token)
