@@ -1,6 +1,9 @@
-"""Measure the derivative checker on random expressions with one planted mistake each.
+"""Measure the derivative checker: on matrix homework, and on random scalar expressions.
 
-    python benchmarks/checker.py [--first SEED] [--count N] [--verbose]
+    python benchmarks/checker.py [--only homework|planted] [--first SEED] [--count N] [--verbose]
+
+Homework is in homework/*.txt. "## title" starts an exercise: a right answer, and a function `check`
+that checks it. Each "#! code" makes one wrong answer, by replacing the line of code above it.
 
 Each seed gives one expression in x, y and z, and one kind of mistake. SymPy supplies the right
 derivative and the slopes from which the wrong one is built, so neither comes from our engine.
@@ -12,10 +15,13 @@ import contextlib
 import math
 import operator
 import random
+import runpy
 import statistics
+import tempfile
 import time
 from collections import Counter
 from dataclasses import dataclass
+from pathlib import Path
 
 import mpmath
 import numpy as np
@@ -24,6 +30,12 @@ import sympy as sp
 import autograd as ag
 from autograd.support.floats import quiet
 from autograd.testing import DerivativeError, check_derivative
+
+HOMEWORK = Path(__file__).parent / "homework"
+PRELUDE = """import numpy as np
+from autograd.testing import *
+rng = np.random.default_rng(0)
+"""
 
 KINDS = ["swapped", "sign", "missing-path", "missing-factor", "constant-factor", "wrong-rule"]
 FACTORS = [sp.Rational(text) for text in ("2", "1/2", "3", "1/3", "4", "1/10", "3/2", "-2")]
@@ -304,26 +316,95 @@ def time_exercises():
         yield title, medians
 
 
+def homework(name):
+    """Yield (title, source, wrong line) for each answer of a set. A right one has no such line."""
+    for exercise in (HOMEWORK / f"{name}.txt").read_text("utf-8").split("\n## ")[1:]:
+        title, *written = exercise.splitlines()
+        lines, changes = PRELUDE.splitlines(), []
+        for line in written:
+            if line.lstrip().startswith("#! "):
+                changes.append((len(lines), line.replace("#! ", "", 1)))
+            else:
+                lines.append(line)
+        yield title, "\n".join(lines), None
+        for number, line in changes:
+            source = "\n".join([*lines[: number - 1], line, *lines[number:]])
+            yield f"{title}: {line.strip()}", source, number
+
+
+def hand_in(source, path):
+    """Check one answer from a file. Return its mistakes, and the CPU time that the check took."""
+    path.write_text(source, "utf-8")
+    check = runpy.run_path(str(path))["check"]
+    start = time.process_time()
+    try:
+        check()
+    except DerivativeError as error:
+        return error.mistakes, time.process_time() - start
+    return [], time.process_time() - start
+
+
+def measure_homework(answers, verbose=False):
+    """Return counts of outcomes, and the times that right and wrong answers took."""
+    counts, times = Counter(), {"right": [], "wrong": []}
+    with tempfile.TemporaryDirectory() as folder:
+        for k, (title, source, line) in enumerate(answers):
+            mistakes, seconds = hand_in(source, Path(folder, f"answer{k}.py"))
+            times["wrong" if line else "right"].append(seconds)
+            if line is None:
+                counts.update({"right answers": 1, "false alarms": bool(mistakes)})
+                continue
+            blamed = {mistake.line for mistake in mistakes} - {None}
+            outcome = "placed" if blamed == {line} else "false blames" if blamed else "no line"
+            named = bool(mistakes) and mistakes[0].kind != "unknown"
+            counts.update({"mistakes": 1, "caught": bool(mistakes), outcome: 1, "named": named})
+            if verbose:
+                print(f"{outcome}, {seconds:.1f} s, line {line} of {title}")
+                print(*(f"    {m.kind}: {str(m).splitlines()[0]}" for m in mistakes), sep="\n")
+    return counts, times
+
+
+def table(title, rows, columns):
+    print(f"{title:24}", *(f"{column:>13}" for column in columns))
+    for name, row in rows.items():
+        print(f"{name:24}", *(f"{row[column]:13.4g}" for column in columns))
+    print()
+
+
+def report_homework(verbose):
+    rows, seconds = {}, {}
+    for path in sorted(HOMEWORK.glob("*.txt")):
+        # The held-out set gives totals only: to study its misses would be to tune on it.
+        shown = verbose and path.stem != "held-out"
+        rows[path.stem], times = measure_homework(homework(path.stem), shown)
+        for which, taken in times.items():
+            seconds[f"{path.stem}, {which}"] = {"median": np.median(taken), "most": max(taken)}
+    outcomes = ["mistakes", "caught", "placed", "no line", "false blames", "named"]
+    table("homework", rows, [*outcomes, "right answers", "false alarms"])
+    table("seconds", seconds, ["median", "most"])
+
+
+def report_planted(seeds, verbose):
+    rows = measure(seeds, verbose=verbose)
+    rows["all"] = sum(rows.values(), Counter())
+    rows["no usual kind"] = measure(seeds[: len(seeds) // 5], ["unknown"], verbose)["unknown"]
+    table("planted", rows, list(rows["no usual kind"]))
+    answers = ["right", "wrong sign", "unknown"]
+    times = {title: dict(zip(answers, ms, strict=True)) for title, ms in time_exercises()}
+    table("median ms", times, answers)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--only", choices=["homework", "planted"])
     parser.add_argument("--first", type=int, default=200_000, help="the first seed")
     parser.add_argument("--count", type=int, default=1000, help="how many expressions")
-    parser.add_argument("--verbose", action="store_true", help="print each miss")
+    parser.add_argument("--verbose", action="store_true", help="print the cases")
     options = parser.parse_args()
-    seeds = range(options.first, options.first + options.count)
-
-    rows = measure(seeds, verbose=options.verbose)
-    rows["all"] = sum(rows.values(), Counter())
-    others = measure(seeds[: len(seeds) // 5], ["unknown"], options.verbose)
-    rows["no usual kind"] = others["unknown"]
-    columns = list(others["unknown"])
-    print(f"{'planted':16}", *(f"{column:>13}" for column in columns))
-    for kind, counts in rows.items():
-        print(f"{kind:16}", *(f"{counts[column]:13d}" for column in columns))
-
-    print(f"\n{'median ms':24}", *(f"{x:>10}" for x in ("right", "wrong sign", "unknown")))
-    for title, medians in time_exercises():
-        print(f"{title:24}", *(f"{ms:10.1f}" for ms in medians))
+    if options.only != "planted":
+        report_homework(options.verbose)
+    if options.only != "homework":
+        report_planted(range(options.first, options.first + options.count), options.verbose)
 
 
 if __name__ == "__main__":
