@@ -7,7 +7,7 @@ import numpy as np
 
 from autograd.support.floats import quiet
 from autograd.testing.diagnosis.explain import explain
-from autograd.testing.inputs.answers import Answers, keys_of
+from autograd.testing.inputs.answers import answers_of, keys_of
 from autograd.testing.inputs.arguments import Shape
 from autograd.testing.inputs.problem import Problem
 from autograd.testing.numerics.marking import Marker
@@ -47,9 +47,9 @@ def check_derivative(
     keys = keys_of(derivative, order) if isinstance(derivative, Mapping) else {}
     with quiet(), np.errstate(all="ignore"):
         problem = Problem(f, at, domain, shapes, [name for key in keys for name in key])
-        marker = Marker(problem, Answers(problem, derivative, order), seed)
+        marker = Marker(problem, answers_of(problem, derivative, order), seed)
         marker.sample()
-        mistakes, cause = explain(marker.answers, marker.marks, reveal)
+        mistakes, cause = explain([m for m in marker.marks.values() if m.failed], reveal)
     if mistakes:
         raise DerivativeError("\n".join(map(str, mistakes)), mistakes) from cause
     if doubt := marker.doubt():

@@ -9,7 +9,7 @@ from autograd.graph import order as graph_order
 from autograd.graph import require_value
 from autograd.support.floats import quiet, show
 from autograd.testing.inputs.answers import title
-from autograd.testing.inputs.arguments import Array, Shape
+from autograd.testing.inputs.arguments import Floats, Shape
 from autograd.testing.inputs.problem import Problem, Run, subscript
 from autograd.testing.numerics.differences import Opinion, along, blame, compare, scale
 from autograd.testing.numerics.slopes import Slopes
@@ -42,7 +42,7 @@ def gradcheck(
     if order not in (1, 2):
         raise ValueError(f"order must be 1 or 2, but got {order!r}")
     named = _named(f if parameters is None and hasattr(f, "parameters") else parameters)
-    saved = {parameter: parameter._data for parameter in named.values()}
+    saved = {parameter: parameter.data for parameter in named.values()}
     try:
         with quiet(), np.errstate(all="ignore"):
             problem = Problem(f, at, domain, shapes, parameters=named)
@@ -130,7 +130,7 @@ class _GradCheck:
                 "Choose other points with domain= or at="
             )
 
-    def judge(self, run: Run) -> Array:
+    def judge(self, run: Run) -> Floats:
         """Compare every slope at one point. Return for which numbers they were seen to be right."""
         problem, values = self.problem, run.values
         rounding = Slopes(run)
@@ -185,7 +185,7 @@ class _GradCheck:
         return title(problem.name + subscript(np.unravel_index(row, problem.out_shape or ())), key)
 
 
-def _backward(run: Run, nodes: list[Value]) -> Array:
+def _backward(run: Run, nodes: list[Value]) -> Floats:
     """Get the Jacobian from `backward` itself, and put every `.grad` back afterwards."""
     saved = {node: node.grad for node in (*nodes, *run.leaves)}
     rows = []

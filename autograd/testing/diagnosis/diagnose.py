@@ -19,7 +19,7 @@ from autograd.support.floats import show
 from autograd.testing.diagnosis.rules import wrong_slopes
 from autograd.testing.diagnosis.words import Words, fraction
 from autograd.testing.inputs.answers import Question
-from autograd.testing.inputs.arguments import Array
+from autograd.testing.inputs.arguments import Floats
 from autograd.testing.numerics.slopes import Slopes
 from autograd.testing.report import Edges
 from autograd.text.notation import counted
@@ -52,7 +52,7 @@ class Detective:
     """Tries each usual mistake on the samples: pairs of the right slopes and the student's."""
 
     def __init__(
-        self, question: Question, samples: list[tuple[Slopes, Array]], reveal: bool
+        self, question: Question, samples: list[tuple[Slopes, Floats]], reveal: bool
     ) -> None:
         self.question, self.samples, self.reveal = question, samples, reveal
         # Weights for the rows and the columns, fresh at each point so that nothing fits by chance.
@@ -61,19 +61,19 @@ class Detective:
             rng.uniform(1, 2 if n > 1 else 1, (len(samples), n)) for n in samples[0][1].shape
         )
 
-        def boiled(blocks: list[Array]) -> Array:
+        def boiled(blocks: list[Floats]) -> Floats:
             return np.einsum("ki,kij,kj->k", self.u, np.array(blocks), self.d)
 
         self.right = boiled([question.block(slopes.jacobian) for slopes, _ in samples])
         noise = boiled([question.block(slopes.noise) for slopes, _ in samples])
-        bulk = boiled([question.block(slopes.bulk) for slopes, _ in samples])
+        bulk = boiled([question.block(slopes.magnitude) for slopes, _ in samples])
         self.given = boiled([given for _, given in samples])
         self.size = boiled([abs(given) for _, given in samples])
         relative = 1e-6 + 10 * np.nan_to_num(noise / bulk, posinf=1.0)
         self.tolerance = relative * self.size + 10 * noise
         self.wrong = abs(self.given - self.right) > 10 * self.tolerance
 
-    def fits(self, predicted: Array) -> bool:
+    def fits(self, predicted: Floats) -> bool:
         return bool((abs(predicted - self.given) <= self.tolerance).all())
 
     def diagnose(self) -> Diagnosis | None:
@@ -104,7 +104,7 @@ class Detective:
                 kind = label.split("[")[0] if isinstance(label, str) else label
                 role[node] = ids["role", kind, *(role.get(x) for x in node.operands)]
                 repeats[exact[node]] += 1
-                for i, x, slope, _ in slopes.local.get(node, ()):
+                for i, x, slope, _ in slopes.edges.get(node, ()):
                     if x in tangent and node in upstream:
                         edge = Edge(k, node, i, slope, upstream[node] * tangent[x], tangent[x])
                         side = role[x] if len(node.operands) > 3 else i
@@ -124,7 +124,7 @@ class Detective:
         for row, weight in zip(self.question.rows, self.u[k].tolist(), strict=True):
             out = slopes.run.outputs[row]
             upstream[out] = upstream.get(out, 0.0) + weight
-        for node, edges in reversed(slopes.local.items()):
+        for node, edges in reversed(slopes.edges.items()):
             for _, x, slope, _ in edges if node in upstream else ():
                 upstream[x] = upstream.get(x, 0.0) + upstream[node] * slope
         return upstream
@@ -134,7 +134,7 @@ class Detective:
         slopes = self.samples[k][0]
         leaves = slopes.run.leaves[self.question.columns]
         tangent = dict(zip(leaves, self.d[k].tolist(), strict=True))
-        for node, edges in slopes.local.items():
+        for node, edges in slopes.edges.items():
             for i, x, slope, _ in edges:
                 if x in tangent:
                     tangent[node] = tangent.get(node, 0.0) + new.get((node, i), slope) * tangent[x]
@@ -220,7 +220,7 @@ class Detective:
                 text = f"{_times(factor)} on {self._words(group).path()}"
                 yield self._found("constant-factor", group, text)
 
-    def _factor(self, part: Array) -> float:
+    def _factor(self, part: Floats) -> float:
         """Find the factor on `part` that would explain the point where it is best seen, or 0."""
         k = np.argmax(np.nan_to_num(abs(part) / self.tolerance) * self.wrong)
         factor = float(1 + (self.given[k] - self.right[k]) / part[k])

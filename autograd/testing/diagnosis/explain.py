@@ -8,8 +8,8 @@ from autograd.derivative import grad
 from autograd.graph import downstream, order
 from autograd.testing.diagnosis.diagnose import Detective, Diagnosis
 from autograd.testing.diagnosis.words import in_full
-from autograd.testing.inputs.answers import Answers, Fault, Key, Question
-from autograd.testing.inputs.arguments import Array
+from autograd.testing.inputs.answers import Fault, Question
+from autograd.testing.inputs.arguments import Floats
 from autograd.testing.inputs.problem import Point
 from autograd.testing.numerics.marking import Marks, Sample
 from autograd.testing.numerics.slopes import Slopes
@@ -28,10 +28,9 @@ _WITHOUT_FORMULA = {
 
 
 def explain(
-    answers: Answers, marked: dict[Key, Marks], reveal: bool, locate: bool = True
+    failed: list[Marks], reveal: bool, locate: bool = True
 ) -> tuple[list[Mistake], Exception | None]:
     """Return a mistake for each wrong derivative, and the error that one of them raised, if any."""
-    failed = [marks for marks in marked.values() if marks.failed]
     mistakes: list[Mistake] = []
     cause = None
     for marks in failed:
@@ -39,17 +38,17 @@ def explain(
             mistakes.append(_fault(marks.question, *marks.fault, reveal))
             cause = cause or getattr(marks.fault[1], "error", None)
         else:
-            mistakes.append(_wrong(answers, marks, [m.question for m in failed], reveal))
+            mistakes.append(_wrong(marks, [m.question for m in failed], reveal))
     for mistake in mistakes:  # last, or the sentences would use the label for the expression
         root = mistake._root
         if root.op and not root.label and root in downstream(order(root), [mistake._wrt]):
-            name = answers.problem.name
+            name = failed[0].question.problem.name
             first = mistake.variable.split(", ")[0]
-            root.label = name if answers.order == 1 else partial(name, first)
+            root.label = name if len(failed[0].question.key) == 1 else partial(name, first)
     return mistakes, cause
 
 
-def _fault(question: Question, slopes: Slopes, given: Array | Fault, reveal: bool) -> Mistake:
+def _fault(question: Question, slopes: Slopes, given: Floats | Fault, reveal: bool) -> Mistake:
     where = question.problem.where(slopes.run.point)
     if isinstance(given, Fault):
         text = _sentence(question, given.text) + (
@@ -61,11 +60,11 @@ def _fault(question: Question, slopes: Slopes, given: Array | Fault, reveal: boo
     return _mistake(question, "unknown", text, slopes, entry, (), reveal)
 
 
-def _wrong(answers: Answers, marks: Marks, failed: list[Question], reveal: bool) -> Mistake:
+def _wrong(marks: Marks, failed: list[Question], reveal: bool) -> Mistake:
     assert marks.first
     question = marks.question
     found, sample = None, marks.first
-    for samples in _evidence(answers, marks):
+    for samples in _evidence(marks):
         if found := _diagnose(question, samples, failed, reveal):
             sample = sample if found.shown is None else samples[found.shown]
             break
@@ -97,7 +96,7 @@ def _unexplained(marks: Marks) -> str:
     for slopes, given in marks.samples:
         block = marks.question.block
         if block(slopes.clear).all() and not slopes.saturated:
-            gap, size = abs(given - block(slopes.jacobian)).max(), block(slopes.bulk).max()
+            gap, size = abs(given - block(slopes.jacobian)).max(), block(slopes.magnitude).max()
             right, near, total = (
                 right + (gap <= 1e-9 * size),
                 near + (gap <= 1e-3 * size),
@@ -117,30 +116,30 @@ def _left_at_zero(marks: Marks) -> bool:
     )
 
 
-def _evidence(answers: Answers, marks: Marks) -> Iterator[list[Sample]]:
+def _evidence(marks: Marks) -> Iterator[list[Sample]]:
     """Choose the samples to diagnose from: those at which rounding plays no part.
 
     With x fixed at 2, a missing x looks just like a missing 2, so points nearby are added. If that
     finds nothing, the formula may hold only for the fixed values, and we try with fewer moved.
     """
-    question, problem = marks.question, answers.problem
+    question, problem = marks.question, marks.question.problem
     rng = np.random.default_rng(0)
     fixed, own = problem.mask(problem.at[0]), problem.mask(question.key)
 
-    def near(point: Point, which: Array) -> list[Sample]:
+    def near(point: Point, which: Floats) -> list[Sample]:
         step = rng.uniform(-0.3, 0.3, len(which)) * np.where(point.x, abs(point.x), 1.0)
         try:
             slopes = Slopes(problem.run(point.moved(which * step)))
         except (ArithmeticError, ValueError):
             return []
-        given = question.read(answers(slopes.run.point)[question.key])
+        given = marks.claim(slopes.run.point)
         if isinstance(given, Fault) or not np.isfinite([*given.flat, *slopes.run.values]).all():
             return []
         return [(slopes, given)]
 
     def clear(samples: list[Sample]) -> list[Sample]:
         block = question.block
-        kept = [x for x in samples if block(x[0].noise).sum() <= 1e-5 * block(x[0].bulk).sum()]
+        kept = [x for x in samples if block(x[0].noise).sum() <= 1e-5 * block(x[0].magnitude).sum()]
         calm = [x for x in kept if not x[0].saturated]
         return calm if len(calm) >= 8 else kept
 
@@ -183,7 +182,7 @@ def _diagnose(
     return found
 
 
-def _numbers(question: Question, slopes: Slopes, given: Array, entry: int) -> str:
+def _numbers(question: Question, slopes: Slopes, given: Floats, entry: int) -> str:
     yours, right = apart(given.flat[entry], question.block(slopes.jacobian).flat[entry])
     subject = f"Entry {question.entry(entry)}" if question.shape else "It"
     where = question.problem.where(slopes.run.point)

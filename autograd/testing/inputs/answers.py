@@ -1,14 +1,16 @@
 """The hand-derived functions: which derivative each one claims to be, and what it returned."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import product
 from reprlib import repr as short_repr
 from typing import Any
 
 import numpy as np
 
-from autograd.testing.inputs.arguments import Array, Shape, as_floats, caller
+from autograd.testing.inputs.arguments import Floats, Shape, as_floats, caller
+from autograd.testing.inputs.captured import preserved
 from autograd.testing.inputs.problem import Point, Problem, subscript
 from autograd.testing.report import listing
 from autograd.text.notation import partial
@@ -23,6 +25,7 @@ class Fault:
     text: str
     kind: str = "unknown"
     error: Exception | None = None
+    given: Floats | None = None  # the numbers, if only their shape is wrong
 
 
 class Question:
@@ -41,14 +44,14 @@ class Question:
         self.shape = (problem.out_shape if outputs > 1 else ()) + self.inner
         self.title = title(problem.name, key)
 
-    def block(self, table: Array) -> Array:
+    def block(self, table: Floats) -> Floats:
         return table[self.rows, self.columns]
 
     def entry(self, flat: int) -> str:
         """Write the index of one entry of the block, as the hand-derived function has it."""
         return subscript(np.unravel_index(flat, self.shape))
 
-    def read(self, answer: Any) -> Array | Fault:
+    def read(self, answer: Any) -> Floats | Fault:
         """Turn what the function returned into a block."""
         if isinstance(answer, Fault):
             return answer
@@ -60,13 +63,13 @@ class Question:
             return numbers.reshape(len(self.rows), -1)
         shapes = f"{_described(numbers.shape)}, but should be {_described(self.shape)}"
         if numbers.shape == self.shape[::-1]:
-            return Fault(f"is transposed: it is {shapes}", "swapped")
+            return Fault(f"is transposed: it is {shapes}", "swapped", given=numbers)
         hint = ""
         if numbers.shape == self.inner == self.problem.out_shape:
             hint = ". For a function that acts on each entry alone, check it on a single number"
         elif self.shape != self.inner:
             hint = ", with the output's axes first"
-        return Fault(f"has the wrong shape: it is {shapes}{hint}")
+        return Fault(f"has the wrong shape: it is {shapes}{hint}", "wrong-shape", given=numbers)
 
 
 def title(name: str, key: Key) -> str:
@@ -87,49 +90,67 @@ def keys_of(derivative: Mapping[Any, Any], order: int) -> dict[Key, Any]:
     return spelled
 
 
-class Answers:
-    """Calls the hand-derived functions: one for each derivative, or one that gives them all."""
+def answers_of(problem: Problem, derivative: Any, order: int) -> list["Answer"]:
+    """Read what the user gave: a function for each derivative, or one that gives them all."""
+    if isinstance(derivative, list | tuple):
+        if len(derivative) != len(problem.shapes):
+            raise ValueError(
+                f"got {len(derivative)} derivatives for {listing(problem.shapes)}. "
+                "To check only some, give a dict by argument name"
+            )
+        derivative = dict(zip(problem.shapes, derivative, strict=True))
+    if isinstance(derivative, Mapping):
+        return [Answer(problem, g, order, key) for key, g in keys_of(derivative, order).items()]
+    return [Answer(problem, derivative, order)]
 
-    def __init__(self, problem: Problem, derivative: Any, order: int) -> None:
-        self.problem, self.order = problem, order
-        self.variables = list(problem.shapes)
-        if isinstance(derivative, list | tuple):
-            if len(derivative) != len(self.variables):
-                raise ValueError(
-                    f"got {len(derivative)} derivatives for {listing(self.variables)}. "
-                    "To check only some, give a dict by argument name"
-                )
-            derivative = dict(zip(self.variables, derivative, strict=True))
-        self.each: dict[Key, Callable[[Point], Any]] = {}
-        if isinstance(derivative, Mapping):
-            self.each = {key: self._caller(g) for key, g in keys_of(derivative, order).items()}
-            self.keys = list(self.each)
-        else:
-            self.whole = self._caller(derivative)
-            self._choose(self.variables)
+
+class Answer:
+    """One hand-derived function. It gives the derivative `key`, or with no key all of them."""
+
+    def __init__(self, problem: Problem, given: Any, order: int, key: Key | None = None) -> None:
+        if not callable(given):
+            raise TypeError(
+                f"a derivative must be a function of {listing(problem.arguments)}, "
+                f"but got {short_repr(given)}"
+            )
+        self.problem, self.order, self.key = problem, order, key
+        self.given = given
+        self._choose(list(problem.shapes))
 
     def _choose(self, variables: list[str]) -> None:
         self.variables = variables
-        self.keys = [(a,) for a in variables]
-        if self.order == 2:
-            self.keys = [(a, b) for a in variables for b in variables]
+        self.keys = [self.key] if self.key else list(product(variables, repeat=self.order))
 
     def settle(self, point: Point) -> None:
         """A function that gives all the slopes may leave out those of the fixed arguments."""
         free = self.problem.free
-        if self.each or not free or free == self.variables:
+        if self.key or not free or free == self.variables:
             return
-        answer = self.whole(point)
+        answer = self.raw(point)
         fits = not any(isinstance(x, Fault) for x in self._split(answer).values())
         # An array that happens to have a row for each argument may still be one gradient.
         doubtful = isinstance(answer, np.ndarray) and any(self.problem.shapes.values())
         if not fits or doubtful:
             self._choose(free)
 
-    def __call__(self, point: Point) -> dict[Key, Any]:
-        if self.each:
-            return {key: g(point) for key, g in self.each.items()}
-        return self._split(self.whole(point))
+    def raw(self, point: Point, edited: Any = None) -> Any:
+        """Return what the function, or an edited copy, returns; or a `Fault` if it raises."""
+        try:
+            with preserved(self.given):
+                call = caller(self.given if edited is None else edited, self.problem.arguments)
+                return call(self.problem.floats(point))
+        except Exception as error:
+            frames = error.__traceback__
+            while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(
+                "autograd.testing."
+            ):
+                frames = frames.tb_next  # show the student's frames, not ours
+            text = f"raised {type(error).__name__}: {error}"
+            return Fault(text, error=error.with_traceback(frames))
+
+    def __call__(self, point: Point, edited: Any = None) -> dict[Key, Any]:
+        answer = self.raw(point, edited)
+        return {self.key: answer} if self.key else self._split(answer)
 
     def _split(self, answer: Any) -> dict[Key, Any]:
         names = self.variables
@@ -151,29 +172,6 @@ class Answers:
                 return dict.fromkeys(self.keys, Fault(f"{text} {listing(names)}"))
             parts = [x for part in parts for x in part]
         return dict(zip(self.keys, parts, strict=True))
-
-    def _caller(self, g: Any) -> Callable[[Point], Any]:
-        """Make a function that calls `g` at a point, and gives a `Fault` if it raises."""
-        if not callable(g):
-            raise TypeError(
-                f"a derivative must be a function of {listing(self.problem.arguments)}, "
-                f"but got {short_repr(g)}"
-            )
-        bound = caller(g, self.problem.arguments)
-
-        def call(point: Point) -> Any:
-            try:
-                return bound(self.problem.floats(point))
-            except Exception as error:
-                frames = error.__traceback__
-                while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(
-                    "autograd.testing."
-                ):
-                    frames = frames.tb_next  # show the student's frames, not ours
-                text = f"raised {type(error).__name__}: {error}"
-                return Fault(text, error=error.with_traceback(frames))
-
-        return call
 
 
 def _length(x: Any) -> int | None:

@@ -11,13 +11,14 @@ from autograd.op import Op
 from autograd.support.floats import NUMBERS
 from autograd.value import Value
 
-Array = NDArray[Any]
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
 Shape = tuple[int, ...]
 
 _VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
-def as_floats(given: Any) -> Array | None:
+def as_floats(given: Any) -> Floats | None:
     """Return numbers or `Value`s, nested in any way, as an array. Anything else gives None."""
     if isinstance(given, float) or getattr(given, "dtype", None) is np.dtype(float):
         return np.array(given)
@@ -25,7 +26,7 @@ def as_floats(given: Any) -> Array | None:
         items = np.asarray(given, dtype=object)
     except ValueError:  # ragged
         return None
-    flat: list[Any] = [x._data if isinstance(x, Value) else x for x in items.flat]
+    flat: list[Any] = [x.data if isinstance(x, Value) else x for x in items.flat]
     flat = [x.item() if getattr(x, "shape", None) == () else x for x in flat]
     if not all(isinstance(x, NUMBERS) for x in flat):
         return None

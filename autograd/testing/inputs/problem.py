@@ -4,13 +4,15 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count, islice
+from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from autograd.derivative import grad
 from autograd.support.floats import NUMBERS, number, show
-from autograd.testing.inputs.arguments import Array, Shape, as_floats, names_of, title_of
+from autograd.testing.inputs.arguments import Floats, Shape, as_floats, names_of, title_of
+from autograd.testing.inputs.captured import watching
 from autograd.testing.inputs.sampling import draw
 from autograd.testing.report import listing
 from autograd.value import Value
@@ -27,10 +29,10 @@ class TooLargeError(ValueError):
 class Point:
     """All the arguments' numbers in one flat array, and those arguments that `at` fixed."""
 
-    x: Array
+    x: Floats
     fixed: Mapping[str, Any]
 
-    def moved(self, step: Array) -> "Point":
+    def moved(self, step: Floats) -> "Point":
         return Point(self.x + step, self.fixed)
 
 
@@ -43,8 +45,8 @@ class Run:
     outputs: list[Value]
 
     @property
-    def values(self) -> Array:
-        return np.array([out._data for out in self.outputs])
+    def values(self) -> Floats:
+        return np.array([out.data for out in self.outputs])
 
 
 class Problem:
@@ -61,8 +63,9 @@ class Problem:
     ) -> None:
         if not callable(f):
             raise TypeError(f"f must be a function, but got {type(f).__name__}")
-        self.f, self.parameters = f, dict(parameters or {})
-        self.present = {name: leaf._data for name, leaf in self.parameters.items()}
+        self.inner: list[str] = []  # the variables inside f whose gradients are checked
+        self.function, self.parameters = f, dict(parameters or {})
+        self.present = {name: leaf.data for name, leaf in self.parameters.items()}
         self.name = title_of(f)
         at = {} if at is None else at
         self.at: list[Any] = list(at) if isinstance(at, list | tuple) and at else [at]
@@ -176,10 +179,10 @@ class Problem:
         leaves = [Value(x, label=s) for x, s in zip(point.x.tolist(), self.labels, strict=True)]
         for name, parameter in self.parameters.items():
             k = self.spans[name].start
-            parameter.data, leaves[k] = leaves[k]._data, parameter
+            parameter.data, leaves[k] = leaves[k].data, parameter
         return self._split(np.array(leaves), point), leaves
 
-    def _split(self, flat: Array, point: Point) -> dict[str, Any]:
+    def _split(self, flat: Floats, point: Point) -> dict[str, Any]:
         arguments = {name: point.fixed.get(name) for name in self.arguments}
         for name in arguments.keys() & self.shapes.keys():
             part, shape = flat[self.spans[name]], self.shapes[name]
@@ -196,7 +199,9 @@ class Problem:
 
     def _call(self, arguments: dict[str, Any]) -> Any:
         items = list(arguments.items())
-        return self.f(*(x for _, x in items[: self.positional]), **dict(items[self.positional :]))
+        return self.function(
+            *(x for _, x in items[: self.positional]), **dict(items[self.positional :])
+        )
 
     def run(self, point: Point) -> Run:
         """Build the graph of f at `point`, and for a second-order check that of its slopes."""
@@ -217,6 +222,18 @@ class Problem:
             outputs += [d for out in outputs for d in grad(out, [leaves[k] for k in self.twice])]
         return Run(point, leaves, outputs)
 
+    def trace(self, point: Point) -> tuple[Run, dict[str, Any]]:
+        """Return the graph at `point`, and f's arguments and variables as they were at its end."""
+        names: dict[str, Any] = {}
+
+        def record(frame: FrameType, event: str, _: object) -> object:
+            if event == "return":
+                names.update(frame.f_locals)
+            return record
+
+        with watching(self.function, record):
+            return self.run(point), names
+
     def runs(self, seed: int) -> Iterator[Run | None]:
         """Yield the graph at each point in turn, or None where f is not defined."""
         errors = []
@@ -235,7 +252,7 @@ class Problem:
         if len(errors) == tries:
             raise errors[0]
 
-    def mask(self, names: Iterable[str]) -> Array:
+    def mask(self, names: Iterable[str]) -> Floats:
         """Mark the numbers of a point that belong to these variables."""
         mask = np.zeros(len(self.labels), dtype=bool)
         for name in self.spans.keys() & set(names):

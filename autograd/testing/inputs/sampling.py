@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autograd.testing.inputs.arguments import Array
+from autograd.testing.inputs.arguments import Floats
 
 # The least and greatest size, and the chance of a minus sign. Ordinary points come first, as a
 # message quotes the first that fails. Some are all positive, or within (0, 1), or else a function
@@ -19,7 +19,7 @@ _STYLES = [
 ]
 
 
-def draw(rng: np.random.Generator, k: int, low: Array, high: Array) -> Array:
+def draw(rng: np.random.Generator, k: int, low: Floats, high: Floats) -> Floats:
     """Draw the `k`th point, with each number between its `low` and `high`."""
     least, greatest, minus = _STYLES[k % len(_STYLES)]
     a, b, share = rng.random((3, len(low)))

@@ -5,39 +5,37 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from autograd import ops
-from autograd.graph import edges
+from autograd.graph import edges, inputs, is_built_in, is_home_made, output
 from autograd.support.floats import ieee
-from autograd.support.micrograd import HomeMade
-from autograd.testing.inputs.arguments import Array
+from autograd.testing.inputs.arguments import Floats
 from autograd.testing.inputs.problem import Point, Problem
-from autograd.testing.numerics.slopes import ROUNDING, Slopes
+from autograd.testing.numerics.slopes import DOUBLE, Slopes
 from autograd.testing.report import Edges
 from autograd.text.notation import expression
 from autograd.value import Value
 
-_STEPS = [10.0**-k for k in range(5, 14)]
+_SPACINGS = [10.0**-k for k in range(5, 14)]
 
 
 @dataclass
 class Opinion:
     """What finite differences make of some claimed slopes. Each array has an entry per output."""
 
-    slope: Array
-    slack: Array  # how much of `slope` may be rounding
-    agrees: Array
-    differs: Array  # neither is set where the differences never settled
-    kink: Array
-    sides: Array  # the slopes from the left and from the right
+    slope: Floats
+    slack: Floats  # how much of `slope` may be rounding
+    agrees: Floats
+    differs: Floats  # neither is set where the differences never settled
+    kink: Floats
+    sides: Floats  # the slopes from the left and from the right
 
 
 def compare(
-    along: Callable[[float], Array], centre: Array, noise: Array, claimed: Array, size: Array
+    along: Callable[[float], Floats], centre: Floats, noise: Floats, claimed: Floats, size: Floats
 ) -> Opinion:
-    """Hold `claimed` against the slope of `along` at 0, with smaller steps until it is settled.
+    """Hold `claimed` against the slope of `along` at 0, with finer spacings until it is settled.
 
-    No one step suits every function, so a claim is rejected only when two steps in a row agree
-    with each other against it, and no smaller one says otherwise. `noise` is the rounding in
+    No one spacing suits every function, so a claim is rejected only when two in a row agree
+    with each other against it, and no finer one says otherwise. `noise` is the rounding in
     `centre`, and `size` is what the claim's error is measured against.
     """
     size = np.nan_to_num(size, posinf=0)
@@ -45,17 +43,17 @@ def compare(
     agrees, differs, kink = np.zeros((3, len(centre)), dtype=bool)
     opinion = Opinion(nothing, nothing, agrees, differs, kink, np.array([nothing, nothing]))
     before, spread_before = nothing, nothing
-    for h in _STEPS:
+    for h in _SPACINGS:
         sides = np.array([centre - along(-h), along(h) - centre]) / h
         slope, spread, slack = (
             sides.mean(0),
             abs(sides[1] - sides[0]),
-            (noise + ROUNDING * size) / h,
+            (noise + DOUBLE.rounding * size) / h,
         )
         gap = np.nan_to_num(abs(slope - claimed), nan=np.inf)
         tolerance = 1e-6 * size + slack
         steady = abs(slope - before) <= 1e-3 * np.minimum(gap, abs(slope)) + slack
-        # Where f is this touchy, as sin(1/x⁶) is near 0, two steps may agree by chance.
+        # Where f is this ill-conditioned, as sin(1/x⁶) is near 0, two spacings may agree by chance.
         steady &= noise <= 1e-8 * (abs(centre) + h * abs(sides).max(0))
         bent = (spread > 10 * slack) & (abs(spread - spread_before) < 0.01 * spread)
         between = gap <= spread / 2 + tolerance
@@ -74,15 +72,17 @@ def compare(
     return opinion
 
 
-def scale(x: Array) -> Array:
-    """The size of which a step is a fraction."""
+def scale(x: Floats) -> Floats:
+    """The size of which a spacing is a fraction."""
     return np.maximum(abs(x), 0.1)
 
 
-def along(problem: Problem, point: Point, direction: Array, rows: int) -> Callable[[float], Array]:
+def along(
+    problem: Problem, point: Point, direction: Floats, rows: int
+) -> Callable[[float], Floats]:
     """Return f on the line through `point`, with nan where it is not defined."""
 
-    def values(t: float) -> Array:
+    def values(t: float) -> Floats:
         try:
             return problem.run(point.moved(t * direction)).values
         except (ArithmeticError, ValueError):
@@ -91,7 +91,7 @@ def along(problem: Problem, point: Point, direction: Array, rows: int) -> Callab
     return values
 
 
-def second_opinion(problem: Problem, slopes: Slopes, direction: Array) -> Opinion:
+def second_opinion(problem: Problem, slopes: Slopes, direction: Floats) -> Opinion:
     """Hold the engine's slopes in one direction against finite differences."""
     run, moves = slopes.run, direction != 0
     parts = slopes.jacobian[:, moves] * direction[moves]
@@ -100,30 +100,32 @@ def second_opinion(problem: Problem, slopes: Slopes, direction: Array) -> Opinio
     return compare(line, run.values, slopes.value_noise, parts.sum(1), size)
 
 
-def near_kink(problem: Problem, slopes: Slopes, columns: Array) -> bool:
+def near_kink(problem: Problem, slopes: Slopes, columns: Floats) -> bool:
     """Move all these numbers a little at once, to see whether any needs a closer look."""
     point = slopes.run.point
-    step = np.zeros_like(point.x)
-    step[columns] = np.random.default_rng(0).uniform(1e-11, 1e-10, len(columns))
+    shift = np.zeros_like(point.x)
+    shift[columns] = np.random.default_rng(0).uniform(1e-11, 1e-10, len(columns))
     for sign in -1, 1:
         try:
-            there = Slopes(problem.run(point.moved(sign * step * scale(point.x))))
+            there = Slopes(problem.run(point.moved(sign * shift * scale(point.x))))
         except (ArithmeticError, ValueError):
             return True
-        if not (abs(there.jacobian - slopes.jacobian) <= 1e-7 * slopes.bulk + slopes.noise).all():
+        if not (
+            abs(there.jacobian - slopes.jacobian) <= 1e-7 * slopes.magnitude + slopes.noise
+        ).all():
             return True
     return False
 
 
-def one_sided(problem: Problem, slopes: Slopes, column: int) -> tuple[Array, Array]:
+def one_sided(problem: Problem, slopes: Slopes, column: int) -> tuple[Floats, Floats]:
     """Return the slopes just left and just right of a point, where they jump, and else nan."""
     point, centre = slopes.run.point, slopes.jacobian[:, column]
-    step = np.zeros_like(point.x)
-    step[column] = abs(point.x[column]) or 1.0
+    shift = np.zeros_like(point.x)
+    shift[column] = abs(point.x[column]) or 1.0
 
-    def beside(t: float) -> tuple[Array, Array]:
+    def beside(t: float) -> tuple[Floats, Floats]:
         try:
-            there = Slopes(problem.run(point.moved(t * step)))
+            there = Slopes(problem.run(point.moved(t * shift)))
         except (ArithmeticError, ValueError):
             return centre, 0 * centre
         defined = np.isfinite(there.run.values)
@@ -142,11 +144,11 @@ def one_sided(problem: Problem, slopes: Slopes, column: int) -> tuple[Array, Arr
 
 def blame(nodes: list[Value]) -> tuple[str, Edges]:
     """Say why the engine and finite differences disagree on a graph, and on which edges."""
-    custom = [n for n in nodes if n.op and ops.TABLE.get(n.op.name) is not n.op]
+    custom = [n for n in nodes if n.op and not is_built_in(n.op)]
     faulty = tuple(
         (node, i)
         for node in custom
-        if not isinstance(node.op, HomeMade)
+        if not is_home_made(node)
         for i, _, slope in edges(node)
         if _contradicts(node, i, slope)
     )
@@ -158,19 +160,19 @@ def blame(nodes: list[Value]) -> tuple[str, Edges]:
             f"the slope rule of the Op {node.op.name!r}{which} does not match its forward rule, "
             f"in {expression(node)}"
         ), faulty
-    if home_made := [n.op.name for n in custom if isinstance(n.op, HomeMade)]:
+    if home_made := [n.op.name for n in custom if n.op and is_home_made(n)]:
         return f"look at the _backward of {home_made[0]!r}, which must add to .grad with +=", ()
     return "part of it may be computed outside the graph, through .data or detach()", ()
 
 
 def _contradicts(node: Value, position: int, slope: float) -> bool:
     """Tell whether one op's slope differs from finite differences of its own forward rule."""
-    inputs, size = node._inputs, max(abs(node._inputs[position]), 0.1)
+    size = max(abs(inputs(node)[position]), 0.1)
 
-    def forward(t: float) -> Array:
+    def forward(t: float) -> Floats:
         assert node.op
-        moved = (x + t * size * (i == position) for i, x in enumerate(inputs))
+        moved = (x + t * size * (i == position) for i, x in enumerate(inputs(node)))
         return np.array([ieee(node.op.forward, *moved)])
 
-    out, claimed = np.array([node._out]), np.array([slope * size])
-    return bool(compare(forward, out, ROUNDING * abs(out), claimed, abs(claimed)).differs[0])
+    out, claimed = np.array([output(node)]), np.array([slope * size])
+    return bool(compare(forward, out, DOUBLE.rounding * abs(out), claimed, abs(claimed)).differs[0])

@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from autograd import graph
 from autograd.support.floats import show
-from autograd.support.micrograd import HomeMade
-from autograd.testing.inputs.answers import Answers, Fault, Key, Question
-from autograd.testing.inputs.arguments import Array
-from autograd.testing.inputs.problem import Problem, Run
+from autograd.testing.inputs.answers import Answer, Fault, Key, Question
+from autograd.testing.inputs.arguments import Floats, Mask
+from autograd.testing.inputs.problem import Point, Problem, Run
 from autograd.testing.numerics.differences import blame, near_kink, one_sided, scale, second_opinion
 from autograd.testing.numerics.slopes import Slopes
 from autograd.testing.report import apart
@@ -16,14 +16,14 @@ from autograd.value import Value
 RELATIVE = 1e-6  # the error that any answer is allowed, besides rounding
 ENOUGH = 8  # sampled points at which each slope must be seen to be right
 
-Sample = tuple[Slopes, Array]  # the right slopes at a point, and the student's block
+Sample = tuple[Slopes, Floats]  # the right slopes at a point, and the student's block
 
 
 class Marks:
     """How one hand-derived derivative has fared. Arrays have an entry per slope in its block."""
 
-    def __init__(self, question: Question) -> None:
-        self.question = question
+    def __init__(self, question: Question, answer: Answer) -> None:
+        self.question, self.answer = question, answer
         shape = len(question.rows), question.columns.stop - question.columns.start
         self.seen = np.zeros(shape, dtype=int)  # at how many points it was clearly right
         self.wrong = np.zeros(shape, dtype=bool)
@@ -31,26 +31,39 @@ class Marks:
         self.excused = False  # it overflowed at a point where a right formula may
         self.samples: list[Sample] = []
         self.first: Sample | None = None  # the first that was wrong
-        self.fault: tuple[Slopes, Array | Fault] | None = None  # the first that was no slope
+        self.fault: tuple[Slopes, Floats | Fault] | None = None  # the first that was no slope
 
     @property
     def failed(self) -> bool:
         return bool(self.first or self.fault)
 
+    def claim(self, point: Point, edited: object = None) -> Floats | Fault:
+        """Return the block that the answer gives at a point, or that an edited copy of it does."""
+        return self.question.read(self.answer(point, edited)[self.question.key])
 
-def _overflowed(given: Array | Fault) -> bool:
+    def tolerance(self, slopes: Slopes) -> Floats:
+        """Return how far each slope in the block may be off."""
+        block = self.question.block
+        return RELATIVE * abs(block(slopes.jacobian)) + block(slopes.noise) + 1e-300
+
+    def agrees(self, slopes: Slopes, given: Floats) -> Mask:
+        """Tell which of these slopes are right."""
+        return abs(given - self.question.block(slopes.jacobian)) <= self.tolerance(slopes)
+
+
+def _overflowed(given: Floats | Fault) -> bool:
     """Where NumPy gives inf or nan, `math` raises one of these."""
     return not isinstance(given, Fault) or isinstance(given.error, ArithmeticError | ValueError)
 
 
 def _outline(node: Value) -> tuple[object, ...]:
-    return node.op or str(node.label), *(x for x in node.operands if type(x) is float)
+    return node.op or str(node.label), *(x for x in node.operands if graph.is_constant(x))
 
 
 class Marker:
     """Goes from point to point, and marks each answer right, wrong or too close to call."""
 
-    def __init__(self, problem: Problem, answers: Answers, seed: int) -> None:
+    def __init__(self, problem: Problem, answers: list[Answer], seed: int) -> None:
         self.problem, self.answers, self.seed = problem, answers, seed
         self.rng = np.random.default_rng(seed)
         self.marks: dict[Key, Marks] = {}
@@ -78,10 +91,12 @@ class Marker:
         """Set the questions, now that the shape of f's result is known."""
         problem, point, values = self.problem, run.point, run.values
         self.start = point
-        self.answers.settle(point)
-        firsts = dict.fromkeys(key[0] for key in self.answers.keys if len(key) == 2)
+        for answer in self.answers:
+            answer.settle(point)
+        asked = {key: answer for answer in self.answers for key in answer.keys}
+        firsts = dict.fromkeys(key[0] for key in asked if len(key) == 2)
         problem.twice = [k for name in firsts for k in range(len(point.x))[problem.spans[name]]]
-        self.marks = {key: Marks(Question(problem, key)) for key in self.answers.keys}
+        self.marks = {key: Marks(Question(problem, key), answer) for key, answer in asked.items()}
         self.checked = problem.mask(name for key in self.marks for name in key)
         slopes = Slopes(problem.run(point))
         if not np.array_equal(slopes.run.values[: len(values)], values):
@@ -89,9 +104,8 @@ class Marker:
         return slopes
 
     def mark(self, slopes: Slopes) -> None:
-        for node in slopes.local:
-            if isinstance(node.op, HomeMade):
-                node.op._locals()  # raises, and says how to declare the op
+        for node in filter(graph.is_home_made, slopes.nodes):
+            graph.slopes(node)  # raises, and says how to declare the op
         self.problem.graphs.add(hash(tuple(map(_outline, slopes.nodes))))
         point = slopes.run.point
         low, high = self.bounds(slopes)
@@ -99,7 +113,7 @@ class Marker:
         due = self.used < 8 or self.used % 3 == 0 or not self.problem.free
         if due and smooth and not slopes.extreme:
             self.verify_f(slopes, self.checked * self.rng.uniform(0.5, 1.5, len(point.x)))
-        for key, answer in self.answers(point).items():
+        for key, answer in (item for each in self.answers for item in each(point).items()):
             marks = self.marks[key]
             block = marks.question.block
             given, clear = marks.question.read(answer), block(slopes.clear)
@@ -111,7 +125,7 @@ class Marker:
                 continue
             right = block(slopes.jacobian)
             gap = np.maximum(block(low) - given, given - block(high))
-            agrees = gap <= RELATIVE * abs(right) + block(slopes.noise) + 1e-300
+            agrees = gap <= marks.tolerance(slopes)
             marks.seen += agrees & clear
             marks.nonzero |= bool(right.any())
             if smooth:
@@ -119,7 +133,9 @@ class Marker:
             if (~agrees & ~marks.wrong).any():
                 self.confirm(marks, slopes, given, np.where(agrees, 0, gap), smooth)
 
-    def confirm(self, marks: Marks, slopes: Slopes, given: Array, gap: Array, smooth: bool) -> None:
+    def confirm(
+        self, marks: Marks, slopes: Slopes, given: Floats, gap: Floats, smooth: bool
+    ) -> None:
         """Before calling a gap a mistake, rule out the student's rounding, and a fault of f's."""
         question, point = marks.question, slopes.run.point
         if slopes.extreme:  # a part of a right formula may have overflowed, and left anything
@@ -128,7 +144,7 @@ class Marker:
         # A formula that loses digits gives other numbers when its input is nudged.
         for size in (1e-14, -1e-14, 1e-13, -1e-12) if smooth else ():
             step = size * point.x * self.checked * self.rng.uniform(0.5, 1.5, len(point.x))
-            nearby = question.read(self.answers(point.moved(step))[question.key])
+            nearby = marks.claim(point.moved(step))
             if not isinstance(nearby, Fault):
                 allowed += 10 * np.minimum(abs(nearby - given), 1e-9 * abs(given) + 1e-9)
         wrong = gap > allowed
@@ -140,7 +156,7 @@ class Marker:
             marks.first = slopes, given
         marks.wrong |= wrong
 
-    def verify_f(self, slopes: Slopes, weights: Array) -> None:
+    def verify_f(self, slopes: Slopes, weights: Floats) -> None:
         """Make sure that the engine's answer is f's slope, before holding anyone to it."""
         problem, point = self.problem, slopes.run.point
         if not second_opinion(problem, slopes, weights * scale(point.x)).differs.any():
@@ -157,7 +173,7 @@ class Marker:
                     f"{measured}"
                 )
 
-    def bounds(self, slopes: Slopes) -> tuple[Array, Array]:
+    def bounds(self, slopes: Slopes) -> tuple[Floats, Floats]:
         """Return the least and greatest right answers: one and the same, except at a kink."""
         problem, point = self.problem, slopes.run.point
         low = high = slopes.jacobian
