@@ -1,12 +1,10 @@
 """A function compiled for one shape of sample."""
 
-import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from autograd.compiled.lower.lowering import Lowered
 from autograd.compiled.lower.tape import Tape
 from autograd.compiled.trace.randomness import watch_generators
 from autograd.compiled.trace.tracer import (
@@ -20,17 +18,9 @@ from autograd.compiled.trace.tracer import (
 from autograd.support.floats import quiet
 from autograd.value import Value
 
-_CACHE_BYTES = 128 << 20
-
-_tapes: dict[tuple[bytes, bool], Tape] = {}  # by fingerprint, least recently used first
-_tapes_lock = threading.Lock()
-
 
 class Program:
-    """A tape, bound to the `Value`s that it reads.
-
-    Making one runs the function once. If that gives a graph seen before, its tape is used again.
-    """
+    """A tape, bound to the `Value`s that it reads."""
 
     def __init__(
         self,
@@ -42,16 +32,16 @@ class Program:
     ) -> None:
         with no_collection():
             trace, self.tape = _compile(function, sample, parameters, gradient)
-            self.shape, self._captured, self._frozen = trace.shape, trace.captured, trace.read
+            self.shape, self._frozen = trace.shape, trace.read
             del trace
         self._count = len(parameters)
-        self.scalars = np.array([0.0] * (self._count + len(self._captured)) + self.tape.constants)
+        self.scalars = np.zeros(len(self.tape.scalars))
         self.weights = self.scalars[: self._count]
         self.read_captured()
 
     def read_captured(self) -> None:
         """Take in the present numbers of the `Value`s that are not parameters."""
-        self.scalars[self._count : self._count + len(self._captured)] = numbers(self._captured)
+        self.scalars[self._count :] = numbers(self.tape.scalars[self._count :])
 
     def is_stale(self) -> bool:
         """Tell whether a captured `Value`, whose `.data` the function read, has changed since."""
@@ -72,15 +62,10 @@ def _compile(
         if random_state() != before:
             cause = "it draws random numbers, which would be the same for every sample"
             continue
-        fingerprint = trace.fingerprint()
-        tape = _tapes.get((fingerprint, gradient)) if fingerprint else None
-        if tape is None and not _agrees_with_eager(trace, function, sample):
+        if not _agrees_with_eager(trace, function, sample):
             cause = "a second run on the same row gave another result, so its graph does not hold"
             continue
-        tape = tape or Tape(Lowered(trace, gradient=gradient))
-        if fingerprint:
-            _remember((fingerprint, gradient), tape)
-        return trace, tape
+        return trace, Tape(trace, gradient=gradient)
     refuse(cause)
 
 
@@ -104,13 +89,3 @@ def _agrees_with_eager(trace: Trace, function: Callable[..., Any], sample: Seque
     return shape == trace.shape and np.allclose(
         numbers(outputs), numbers(trace.outputs), rtol=1e-10, atol=1e-13, equal_nan=True
     )
-
-
-def _remember(key: tuple[bytes, bool], tape: Tape) -> None:
-    with _tapes_lock:
-        _tapes.pop(key, None)
-        _tapes[key] = tape
-        size = sum(kept.code.nbytes + kept.pool.nbytes + 100_000 for kept in _tapes.values())
-        while size > _CACHE_BYTES and len(_tapes) > 1:
-            oldest = _tapes.pop(next(iter(_tapes)))
-            size -= oldest.code.nbytes + oldest.pool.nbytes + 100_000

@@ -1,20 +1,28 @@
-"""The instruction set that lower.py writes and kernel.py runs."""
+"""The instruction set that lower/ writes and kernel.py runs.
 
-# Each of these works lane by lane on up to three slots.
-ADD, SUB, MUL, DIV, MAX, MIN, WHERE, GATED, GREATER, EQUAL, ABS, SQRT = range(12)
-EXP, TANH, SIGMOID = range(12, 15)
+An instruction has many results. Unless it says otherwise below, its reads are a column for each
+operand, one after another, with an item for each result.
+"""
+
+# Lane by lane, on up to three operands. IF_EQUAL gives the third if the first two are equal, or 0.
+ADD, SUB, MUL, DIV, MAX, MIN, WHERE, GATED, IF_EQUAL, GREATER, EQUAL, ABS, SQRT = range(13)
+EXP, TANH, SIGMOID = range(13, 16)
 # These call the C library, one lane at a time.
-LOG, LOG1P, EXPM1, SIN, COS, TAN, SINH, COSH, ARCTAN, ERF, POW = range(15, 26)
+LOG, LOG1P, EXPM1, SIN, COS, TAN, SINH, COSH, ARCTAN, ERF, POW = range(16, 27)
+# On any number of operands. DOT has its left factors first, and PICK its index.
+SUM, DOT, LARGEST, ARGMAX, PICK = range(27, 32)
 
-SPLAT = 26  # copy a scalar (a parameter or a constant) into every lane
-PICK = 27  # choose from a list of slots
-ARGMAX = 28  # the place of the largest in a list of slots
-DOT = 29  # Σ slot · slot
-WEIGHTED = 30  # Σ scalar · slot, for several lists of scalars over one list of slots
-CLEAR = 31  # zero the lanes that hold no sample
-REDUCE = 32  # Σ slot · slot, also summed over the lanes, into the parameters' gradients
+PRESENT = 32  # its operand in the rows that have this time step, and 0 in those that have ended
+SPLAT = 33  # a scalar in every lane. The record has one for each result
+# W·reads + b. The record has the scalars of b, and then those of W, row by row.
+WEIGHTED = 34
+# An entry of a table of scalars, at the row that is read. The record has the table's place, height
+# and width, and then a column for each result. SCATTER, its gradient, also reads the upstreams.
+GATHER, SCATTER = 35, 36
+# The gradient of a matrix of parameters gains upstreams ⊗ slopes, summed over uses and lanes. It
+# reads both lists for each use. The record has their lengths, each use's time step, and the matrix.
+REDUCE = 37
 
 CHUNK = 8  # lanes in one vector: a cache line of float64
-WEIGHTED_ROWS = 4  # lists of scalars that WEIGHTED runs together
 REDUCE_ROWS, REDUCE_COLUMNS = 3, 4  # the tile of REDUCE: twelve sums fit in AVX2's registers
 NOWHERE, CONSECUTIVE = -1, -2  # marks among the parameter indices of a REDUCE tile

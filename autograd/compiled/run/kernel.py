@@ -1,222 +1,220 @@
 """The kernel: one Numba function that runs any tape, with a batch's samples in SIMD lanes.
 
-tape.py describes the arrays that it reads. `memory`, `pool` and `scalars` are raw pointers.
+lower/tape.py describes the arrays that it reads. For one instruction, `out` and `reads` point to
+the slots of its `count` results and of its operands, and the first `n` lanes hold samples. The
+lanes after those hold anything, so nothing may be checked or summed there.
 """
 
 import math
-from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from autograd.compiled.run import codes as c
 from autograd.compiled.run import products
 from autograd.compiled.run.codes import CHUNK
+from autograd.compiled.run.elementwise import maximum, on_floats, on_lanes
 from autograd.compiled.run.jit import cached, helper
 from autograd.compiled.run.simd import (
-    ROUND,
-    copysign,
-    fabs,
+    Pointer,
+    first,
     fma,
     if_equal,
     if_greater,
     load,
+    offset,
     pointer,
-    power_of_two,
     splat,
-    sqrt,
     store,
 )
 
-_LOG2_HIGH = float.fromhex("0x1.62e42feep-1")  # ln 2 in two parts: n times the first is exact
-_LOG2_LOW = 1.9082149292705877e-10
-_TAYLOR = tuple(1 / math.factorial(k) for k in range(13, 1, -1))
+Floats, Indices, Ints = NDArray[np.float64], NDArray[np.int32], NDArray[np.intp]
 
 
 @helper
-def _exp_parts(x: Any) -> Any:
-    """Return n and e such that exp(x) = 2ⁿ · (1 + e), with |e| < 0.42."""
-    n = fma(x, 1 / math.log(2), ROUND) - ROUND
-    r = fma(n, -_LOG2_LOW, fma(n, -_LOG2_HIGH, x))
-    series = splat(0.0)
-    for coefficient in _TAYLOR:
-        series = fma(series, r, coefficient)
-    return n, fma(r * r, series, r)
-
-
-@helper
-def _exp(x: Any) -> Any:
-    n, e = _exp_parts(if_greater(x, 750.0, 750.0, if_greater(-750.0, x, -750.0, x)))
-    half = fma(n, 0.5, ROUND)  # 2ⁿ in two factors, as it may be too large or small for one float
-    return (e + 1.0) * power_of_two(half) * power_of_two(n - (half - ROUND) + ROUND)
-
-
-@helper
-def _tanh(x: Any) -> Any:
-    n, e = _exp_parts(if_greater(fabs(x), 20.0, 40.0, 2.0 * fabs(x)))
-    scale = power_of_two(n + ROUND)
-    rise = fma(scale, e, scale - 1.0)  # exp(2|x|) − 1, which stays exact near 0
-    return copysign(rise / (rise + 2.0), x)
-
-
-@helper
-def _maximum(x: Any, y: Any) -> Any:
-    return if_equal(x, x, if_greater(x, y, x, y), x)  # a nan on either side wins
-
-
-@helper
-def _elementwise(memory: Any, code: int, out: int, a: int, b: int, third: int, width: int) -> None:
-    for i in range(0, width, CHUNK):
-        x, y = load(memory, a + i), load(memory, b + i)
-        if code == c.ADD:
-            result = x + y
-        elif code == c.SUB:
-            result = x - y
-        elif code == c.MUL:
-            result = x * y
-        elif code == c.DIV:
-            result = x / y
-        elif code == c.MAX:
-            result = _maximum(x, y)
-        elif code == c.MIN:
-            result = if_equal(x, x, if_greater(y, x, x, y), x)
-        elif code == c.WHERE:
-            result = if_greater(x, 0.0, y, load(memory, third + i))
-        elif code == c.GATED:
-            result = if_equal(x, 0.0, 0.0, x * y)
-        elif code == c.GREATER:
-            result = if_greater(x, y, 1.0, 0.0)
-        elif code == c.EQUAL:
-            result = if_equal(x, y, 1.0, 0.0)
-        elif code == c.ABS:
-            result = fabs(x)
-        elif code == c.SQRT:
-            result = sqrt(x)
-        elif code == c.EXP:
-            result = _exp(x)
-        elif code == c.TANH:
-            result = _tanh(x)
+def _elementwise(
+    memory: Pointer, code: int, out: Pointer, count: int, reads: Pointer, size: int, n: int
+) -> None:
+    second, third = offset(reads, min(count, size - count)), offset(reads, size - count)
+    for j in range(count):
+        result, x, y, z = out[j], reads[j], second[j], third[j]
+        if code <= c.SIGMOID:
+            for i in range(0, n, CHUNK):
+                lanes = load(memory, x + i), load(memory, y + i), load(memory, z + i)
+                store(memory, result + i, on_lanes(code, *lanes))
         else:
-            result = 1.0 / (1.0 + _exp(0.0 - x))
-        store(memory, out + i, result)
+            for i in range(n):
+                memory[result + i] = on_floats(code, memory[x + i], memory[y + i])
 
 
 @helper
-def _library(memory: Any, code: int, out: int, a: int, b: int, width: int) -> None:
-    for i in range(width):
-        x = memory[a + i]
-        if code == c.LOG:
-            memory[out + i] = math.log(x)
-        elif code == c.LOG1P:
-            memory[out + i] = math.log1p(x)
-        elif code == c.SIN:
-            memory[out + i] = math.sin(x)
-        elif code == c.COS:
-            memory[out + i] = math.cos(x)
-        elif code == c.EXPM1:
-            memory[out + i] = math.expm1(x)
-        elif code == c.TAN:
-            memory[out + i] = math.tan(x)
-        elif code == c.SINH:
-            memory[out + i] = math.sinh(x)
-        elif code == c.COSH:
-            memory[out + i] = math.cosh(x)
-        elif code == c.ARCTAN:
-            memory[out + i] = math.atan(x)
-        elif code == c.ERF:
-            memory[out + i] = math.erf(x)
-        else:
-            memory[out + i] = math.pow(x, memory[b + i])
+def _variadic(
+    memory: Pointer, code: int, out: Pointer, count: int, reads: Pointer, size: int, n: int
+) -> None:
+    for j in range(count):
+        for i in range(0, n, CHUNK):
+            result = load(memory, reads[j] + i)
+            if code == c.SUM:
+                for k in range(j + count, size, count):
+                    result = result + load(memory, reads[k] + i)
+            elif code == c.DOT:
+                result, right = splat(0.0), offset(reads, size >> 1)
+                for k in range(j, size >> 1, count):
+                    result = fma(load(memory, reads[k] + i), load(memory, right[k] + i), result)
+            elif code == c.LARGEST:
+                for k in range(j + count, size, count):
+                    result = maximum(result, load(memory, reads[k] + i))
+            else:  # the first of the largest wins, and a nan counts as the largest
+                top, result, place = result, splat(0.0), 0.0
+                for k in range(j + count, size, count):
+                    x, place = load(memory, reads[k] + i), place + 1
+                    better = if_equal(x, x, if_greater(x, top, place, result), place)
+                    result, top = if_equal(top, top, better, result), maximum(top, x)
+            store(memory, out[j] + i, result)
 
 
 @helper
-def _pick(
-    memory: Any, pool: Any, out: int, choices: int, count: int, index: int, width: int
-) -> int:
+def _is_index(k: float, length: int) -> bool:
+    return 0 <= k < length and k == int(k)
+
+
+@helper
+def _pick(memory: Pointer, out: Pointer, count: int, reads: Pointer, size: int, n: int) -> int:
     """Return the first lane whose index is out of range, or −1."""
-    for i in range(width):
-        k = memory[index + i]
-        if not (0 <= k < count and k == int(k)):
-            return i
-        memory[out + i] = memory[pool[choices + int(k)] + i]
+    choices = size // count - 1
+    for j in range(count):
+        for i in range(n):
+            k = memory[reads[j] + i]
+            if not _is_index(k, choices):
+                return i
+            memory[out[j] + i] = memory[reads[(int(k) + 1) * count + j] + i]
     return -1
 
 
 @helper
-def _argmax(memory: Any, pool: Any, out: int, choices: int, count: int, width: int) -> None:
-    """The first of the largest wins, and a nan counts as the largest."""
-    for i in range(0, width, CHUNK):
-        top, index = splat(-math.inf), splat(0.0)
-        for k in range(count - 1, -1, -1):
-            x = load(memory, pool[choices + k] + i)
-            beaten = if_equal(top, top, if_greater(top, x, index, float(k)), index)
-            index, top = if_equal(x, x, beaten, float(k)), _maximum(x, top)
-        store(memory, out + i, index)
+def _gather(
+    memory: Pointer,
+    out: Pointer,
+    count: int,
+    reads: Pointer,
+    records: Pointer,
+    record: Pointer,
+    scalars: Pointer,
+    n: int,
+) -> int:
+    """Return the first lane whose row is out of range, or −1."""
+    table, height, width = offset(records, record[0]), record[1], record[2]
+    for j in range(count):
+        for i in range(n):
+            row = memory[reads[j] + i]
+            if not _is_index(row, height):
+                return i
+            memory[out[j] + i] = scalars[table[int(row) * width + record[3 + j]]]
+    return -1
 
 
 @helper
-def _fill(memory: Any, stride: int, table: Any, columns: int, rows: Any, at: int, n: int) -> None:
-    """Turn `n` rows into lanes. Spare lanes repeat the last row, so they meet nothing new."""
-    last = at + n - 1
-    for i in range(0, -(-n // CHUNK) * CHUNK, 4):
-        r0, r1 = rows[min(at + i, last)] * columns, rows[min(at + i + 1, last)] * columns
-        r2, r3 = rows[min(at + i + 2, last)] * columns, rows[min(at + i + 3, last)] * columns
+def _scatter(
+    memory: Pointer,
+    reads: Pointer,
+    size: int,
+    records: Pointer,
+    record: Pointer,
+    grads: Floats,
+    n: int,
+) -> None:
+    table, width, count = offset(records, record[0]), record[2], size >> 1
+    for j in range(count):
+        for i in range(n):
+            scalar = table[int(memory[reads[j] + i]) * width + record[3 + j]]
+            if scalar < len(grads):  # the parameters come first
+                pointer(grads)[scalar] += memory[reads[count + j] + i]
+
+
+@helper
+def _fill(
+    memory: Pointer, stride: int, table: Pointer, columns: int, rows: Pointer, n: int
+) -> None:
+    """Turn `n` rows into lanes, four at a time."""
+    for i in range(0, n, 4):
+        r0, r1 = rows[i] * columns, rows[min(i + 1, n - 1)] * columns
+        r2, r3 = rows[min(i + 2, n - 1)] * columns, rows[min(i + 3, n - 1)] * columns
         for k in range(columns):
             slot = k * stride + i
             memory[slot], memory[slot + 1] = table[r0 + k], table[r1 + k]
             memory[slot + 2], memory[slot + 3] = table[r2 + k], table[r3 + k]
 
 
+@helper
+def _count_alive(alive: Indices, lengths: Ints, rows: Pointer, n: int) -> None:
+    """Count the rows that have each time step. The longest come first, so these are the first."""
+    alive[0] = n
+    for time in range(1, len(alive)):
+        while n and lengths[rows[n - 1]] <= time:
+            n -= 1
+        alive[time] = n
+
+
 @cached
 def run(
-    code_: Any,
-    pool_: Any,
-    outputs: Any,
-    lanes: int,
-    stride: int,
-    scalars_: Any,
-    memory_: Any,
-    table: Any,
-    rows: Any,
-    results: Any,
-    grads_: Any,
+    tape: tuple[Indices, Indices, Indices, Indices, int, int],
+    scalars_: Floats,
+    memory_: Floats,
+    alive: Indices,
+    table: Floats,
+    lengths: Ints,
+    rows: Ints,
+    results: Floats,
+    grads: Floats,
 ) -> tuple[float, int]:
-    """Run the tape on `table[rows]`. Add to `grads_`, and fill `results` unless it has no rows.
+    """Run the tape on `table[rows]`. Add to `grads`, and fill `results` unless it has no rows.
 
-    Return the sum of the first output, and a row in which a `pick` was out of range, or −1.
+    `memory_` and `alive` are room to work in. Return the sum of the first output, and a row in
+    which an index was out of range, or −1.
     """
-    code, pool, scalars = pointer(code_), pointer(pool_), pointer(scalars_)
-    memory, grads = pointer(memory_), pointer(grads_)
+    code, slots_, records_, outputs, lanes, stride = tape
+    slots, records = pointer(slots_), pointer(records_)
+    memory, scalars = pointer(memory_), pointer(scalars_)
     total = 0.0
     for at in range(0, len(rows), lanes):
-        n = min(lanes, len(rows) - at)
-        width = -(-n // CHUNK) * CHUNK
-        _fill(memory, stride, pointer(table), table.shape[1], pointer(rows), at, n)
-        for i in range(0, 5 * len(code_), 5):
-            op, out, a, b, d = code[i], code[i + 1], code[i + 2], code[i + 3], code[i + 4]
-            if op <= c.SIGMOID:
-                _elementwise(memory, op, out, a, b, d, width)
+        block, filled = offset(pointer(rows), at), min(lanes, len(rows) - at)
+        _fill(memory, stride, pointer(table), table.shape[1], block, filled)
+        _count_alive(alive, lengths, block, filled)
+        for place in range(len(code)):
+            fields = offset(pointer(code), 7 * place)
+            op, n = fields[0], pointer(alive)[fields[1]]
+            out, count = offset(slots, fields[2]), fields[3]
+            reads, size = offset(slots, fields[4]), fields[5]
+            record, fault = offset(records, fields[6]), -1
+            if op == c.PRESENT:
+                for j in range(count):
+                    for i in range(0, filled, CHUNK):
+                        store(memory, out[j] + i, first(load(memory, reads[j] + i), float(n - i)))
+            elif n == 0:
+                continue
             elif op <= c.POW:
-                _library(memory, op, out, a, b, width)
-            elif op == c.SPLAT:
-                for j in range(0, width, CHUNK):
-                    store(memory, out + j, splat(scalars[a]))
+                _elementwise(memory, op, out, count, reads, size, n)
+            elif op <= c.ARGMAX:
+                _variadic(memory, op, out, count, reads, size, n)
             elif op == c.PICK:
-                fault = _pick(memory, pool, out, a, b, d, width)
-                if fault >= 0:
-                    return math.nan, rows[at + fault]
-            elif op == c.ARGMAX:
-                _argmax(memory, pool, out, a, b, width)
-            elif op == c.DOT:
-                products.dot(memory, pool, out, a, b, d, width)
+                fault = _pick(memory, out, count, reads, size, n)
+            elif op == c.SPLAT:
+                for j in range(count):
+                    for i in range(0, n, CHUNK):
+                        store(memory, out[j] + i, splat(scalars[record[j]]))
             elif op == c.WEIGHTED:
-                products.weighted(memory, pool, scalars, out, a, b, d, width)
-            elif op == c.CLEAR:
-                for j in range(n, width):
-                    for k in range(b):
-                        memory[pool[a + k] + j] = 0.0
+                products.weighted(memory, out, count, reads, size, record, scalars, n)
+            elif op == c.GATHER:
+                fault = _gather(memory, out, count, reads, records, record, scalars, n)
+            elif op == c.SCATTER:
+                _scatter(memory, reads, size, records, record, grads, n)
             else:
-                products.reduce(memory, pool, grads, out, a, b, d, n)
+                products.reduce(memory, reads, size, record, pointer(grads), pointer(alive))
+            if fault >= 0:
+                return math.nan, block[fault]
         kept = len(outputs) if len(results) else 0
-        for j in range(n):
-            total += memory[outputs[0] + j]
+        for i in range(filled):
+            total += memory[outputs[0] + i]
             for k in range(kept):
-                results[rows[at + j], k] = memory[outputs[k] + j]
+                results[block[i], k] = memory[outputs[k] + i]
     return total, -1

@@ -91,8 +91,11 @@ class Machine:
         grads: Floats,
     ) -> float:
         tape = program.tape
-        fixed = tape.code, tape.pool, tape.outputs, tape.lanes, tape.stride, program.scalars
-        total, fault = self._run(*fixed, memory, table, rows, results, grads)
+        arrays = tape.code, tape.slots, tape.records, tape.outputs, tape.lanes, tape.stride
+        alive = np.empty(tape.length, np.int32)
+        total, fault = self._run(
+            arrays, program.scalars, memory, alive, table, rows, rows, results, grads
+        )
         if fault >= 0:
             raise BadIndexError(fault)
         return total

@@ -20,6 +20,10 @@ from autograd.compiled.run.codes import CHUNK
 # The floats in one register. It sets the size of tiles, and so the speed alone.
 REGISTER = 8 if "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2] else 4
 
+# What the kernel's functions pass around. Only Numba knows these types.
+Lanes = Any  # a `Vector`
+Pointer = Any  # the address of an array's items
+
 _FLOAT, _INT, _LANE = ir.DoubleType(), ir.IntType(64), ir.IntType(32)
 
 
@@ -110,6 +114,22 @@ def pointer(typing_context: Any, array: Any) -> Any:
     return types.CPointer(array.dtype)(array), generate
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def offset(typing_context: Any, base: Any, by: Any) -> Any:
+    """The address of `base[by]`."""
+
+    def generate(context: Any, builder: Any, signature: Any, xs: Any) -> Any:
+        return builder.gep(xs[0], [xs[1]])
+
+    return base(base, types.intp), generate
+
+
+def _first(builder: Any, x: Any, count: Any) -> Any:
+    """Keep the first `count` lanes, a number that comes as floats, and zero the rest."""
+    lanes = x.type([float(k) for k in range(x.type.count)])
+    return builder.select(builder.fcmp_ordered("<", lanes, count), x, x.type(None))
+
+
 def _store(builder: Any, base: Any, offset: Any, x: Any) -> None:
     builder.store(x, _address(builder, base, offset, x.type.count), align=8)
 
@@ -153,6 +173,7 @@ load, splat = loader(CHUNK), splatter(CHUNK)
 store = _primitive(_store, types.none)
 lane = _primitive(lambda b, x, i: b.extract_element(x, i), types.float64)
 totals = _primitive(_totals, Vector(4))
+first = _primitive(_first)
 power_of_two = _primitive(_power_of_two)
 fma = _primitive(lambda b, x, y, z: _call(b, "fmuladd", x, y, z))
 fabs = _primitive(lambda b, x: _call(b, "fabs", x))

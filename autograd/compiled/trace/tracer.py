@@ -1,8 +1,6 @@
 """Tracing: run a function on stand-in `Value`s, and refuse what the graph would not record."""
 
 import gc
-import hashlib
-import marshal
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -80,23 +78,6 @@ class Trace:
             refuse("it has a node with a home-made _backward; declare the rule with Op")
         if old and not downstream(self.captured, self.parameters).isdisjoint(old):
             refuse("it uses a Value that was computed from a parameter before the call")
-
-    def fingerprint(self) -> bytes | None:
-        """Return a digest of the graph's structure and constants, or None if it has none.
-
-        A custom op has none, since its rules may read numbers that the graph does not show.
-        """
-        leaves = [*self.inputs, *self.parameters, *self.captured]
-        index: dict[Any, Any] = dict(zip(leaves, range(len(leaves)), strict=True))
-        structure: list[Any] = [len(self.inputs), len(self.parameters), len(self.captured)]
-        for node in self.nodes:
-            if node.op and node not in index:
-                if ops.TABLE.get(node.op.name) is not node.op:
-                    return None
-                index[node] = len(index)
-                structure += node.op.name, tuple(map(index.get, node.operands, node.operands))
-        structure += [index.get(x, x) for x in self.outputs], [index.get(x) for x in self.detached]
-        return hashlib.sha256(marshal.dumps(structure, 2)).digest()
 
     @contextmanager
     def recording(self) -> Iterator[None]:

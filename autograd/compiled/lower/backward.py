@@ -1,0 +1,206 @@
+"""The backward pass: backprop over the bundles, writing instructions in place of doing sums.
+
+Slopes come from the ops' own rules. Each rule is run once, and lowered for a whole bundle.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from autograd import ops
+from autograd.compiled.lower.builder import Refs
+from autograd.compiled.lower.bundles import Bundle, Bundles, is_custom
+from autograd.compiled.lower.forward import Bound, Forward
+from autograd.compiled.lower.simplify import Fused, Operand, Vector
+from autograd.compiled.run import codes as c
+from autograd.graph import is_constant, slope_graphs
+from autograd.op import Op
+from autograd.support.floats import quiet
+from autograd.value import Value
+
+
+class _Use(NamedTuple):
+    """One use of a list of weights: the gradient of the kth gains upstream × slopes[k]."""
+
+    upstream: int
+    slopes: Refs
+    time: int
+
+
+def lower_gradient(out: Forward, bundles: Bundles, loss: Operand, parameter_count: int) -> None:
+    """Write the instructions that add the gradient of `loss` to that of each parameter."""
+    backward = _Backward(out, bundles, parameter_count)
+    out.time = 0
+    backward.deliver([loss], out.constant(1.0, 1), out.constant(1.0, 1))
+    for bundle in reversed(bundles.ordered):
+        backward.lower(bundle)
+    backward.reduce()
+
+
+class _Backward:
+    def __init__(self, out: Forward, bundles: Bundles, parameter_count: int) -> None:
+        self._out, self._bundles, self._parameter_count = out, bundles, parameter_count
+        self._one = out.refs[1.0]
+        # What has arrived at each node, as upstream, slope, upstream, slope and so on.
+        self._arrivals: dict[Operand, list[int]] = defaultdict(list)
+        # The uses of each list of weights, which is a vector, single scalars, or both.
+        self._uses: dict[tuple[Vector | None, Refs], list[_Use]] = defaultdict(list)
+
+    def lower(self, bundle: Bundle) -> None:
+        """Pass the gradient of a bundle's results on to its operands."""
+        out = self._out
+        reached = [j for j, node in enumerate(bundle.results) if node in self._arrivals]
+        if not reached:
+            return
+        if len(reached) < len(bundle.results):
+            results, *columns = [
+                tuple(column[j] for j in reached) for column in (bundle.results, *bundle.columns)
+            ]
+            bundle = bundle._replace(results=results, columns=columns)
+        out.time = bundle.time
+        upstream = self._gradients(bundle.results)
+        if bundle.op is Fused.WEIGHTED:
+            self._through_weights(bundle, upstream)
+        elif bundle.op is Fused.GATHER:
+            if bundle.columns[0][0] in self._bundles.trained:
+                reads = out.in_registers(out.refs.of(bundle.columns[1]) + upstream)
+                out.add(c.SCATTER, 0, reads, out.table(bundle))
+        else:
+            self._through_op(bundle, upstream)
+
+    def _gradients(self, nodes: Sequence[Operand]) -> Refs:
+        """Return Σ upstream × slope over what has arrived at each node."""
+        out, arrivals = self._out, list(map(self._arrivals.pop, nodes))
+        by_count = defaultdict(list)
+        for j, pairs in enumerate(arrivals):
+            by_count[len(pairs)].append(j)
+        gradients: dict[int, int] = {}
+        for places in by_count.values():
+            columns = list(zip(*map(arrivals.__getitem__, places), strict=True))
+            upstreams, slopes = columns[::2], columns[1::2]
+            if set(chain(*slopes)) == {self._one}:
+                sums = out.emit(c.SUM, *upstreams) if len(upstreams) > 1 else upstreams[0]
+            else:
+                sums = out.emit(c.DOT if len(upstreams) > 1 else c.MUL, *upstreams, *slopes)
+            gradients.update(zip(places, sums, strict=True))
+        return tuple(map(gradients.__getitem__, range(len(nodes))))
+
+    def deliver(self, operands: Sequence[Operand], upstream: Refs, slopes: Refs) -> None:
+        """The chain rule: note that the gradient of each operand gains upstream × slope."""
+        out, trained, times = self._out, self._bundles.trained, self._bundles.times
+        earlier = []
+        for x, u, slope in zip(operands, upstream, slopes, strict=True):
+            if x not in trained:
+                continue
+            if x in self._bundles.parameters:
+                self._uses[None, (out.refs[x],)].append(_Use(u, (slope,), out.time))
+            elif out.time and times.get(x, 0) < out.time:
+                earlier.append((x, u, slope))
+            else:
+                self._arrivals[x] += u, slope
+        if earlier:  # these also exist in rows that have ended by now, where they must gain 0
+            operands, upstream, slopes = zip(*earlier, strict=True)
+            if set(slopes) != {self._one}:
+                upstream = out.emit(c.MUL, upstream, slopes)
+            for x, u in zip(operands, out.emit(c.PRESENT, upstream), strict=True):
+                self._arrivals[x] += u, self._one
+
+    def _through_op(self, bundle: Bundle, upstream: Refs) -> None:
+        out, (op, _, nodes, columns), count = self._out, bundle, len(upstream)
+        assert isinstance(op, Op)
+        trained = self._bundles.trained
+        wanted = tuple(k for k, column in enumerate(columns) if not trained.isdisjoint(column))
+        bound: Bound = {}
+        if is_custom(op):
+            slopes = out.run_rule("a slope rule", slope_graphs, nodes[0], wanted)
+        else:
+            exponent = columns[1][0] if op is ops.power and is_constant(columns[1][0]) else None
+            example, slopes = _slopes(op, len(columns), wanted, exponent)
+            stand_ins = zip((example, *example.operands), (nodes, *columns), strict=True)
+            bound = {x: out.refs.of(column) for x, column in stand_ins if not is_constant(x)}
+        for k, slope in zip(wanted, slopes, strict=True):
+            if not op.gate or (is_constant(slope) and slope):
+                self.deliver(columns[k], upstream, out.inline(slope, bound, count))
+            elif not is_constant(slope):
+                self.deliver(columns[k], self._gated(slope, bound, upstream), (self._one,) * count)
+
+    def _gated(self, slope: Value, bound: Bound, upstream: Refs) -> Refs:
+        """Return upstream × slope, and 0 behind a closed gate even if upstream is not finite."""
+        out, count = self._out, len(upstream)
+        if slope.op not in (ops.heaviside, ops.equal):
+            return out.emit(c.GATED, out.inline(slope, bound, count), upstream)
+        tested = [out.inline(x, bound, count) for x in slope.operands]  # the slope is 0 or 1
+        if slope.op is ops.equal:
+            return out.emit(c.IF_EQUAL, *tested, upstream)
+        return out.emit(c.WHERE, *tested, upstream, out.constant(0.0, count))
+
+    def _through_weights(self, bundle: Bundle, upstream: Refs) -> None:
+        """For z = W·x + b: W gains upstream ⊗ x, b gains upstream, and x gains Wᵀ·upstream."""
+        out, trained = self._out, self._bundles.trained
+        weights, (inputs, *_), biases = bundle.columns
+        upstream = out.in_registers(upstream)
+        slopes = (*out.registers(inputs), self._one)
+        for row, bias, ref, u in zip(weights, biases, out.refs.of(biases), upstream, strict=True):
+            if row in trained or bias in trained:
+                self._uses[row, (ref,)].append(_Use(u, slopes, out.time))
+        if inputs not in trained:
+            return
+        if inputs.is_scalar:  # as in a penalty, dot(w, w)
+            for row, u in zip(weights, upstream, strict=True):
+                self._uses[inputs, ()].append(_Use(u, out.registers(row), out.time))
+        else:
+            count = len(inputs.items)
+            gains = out.weighted(weights, upstream, out.constant(0.0, count), transposed=True)
+            self.deliver(inputs.items, gains, (self._one,) * count)
+
+    def reduce(self) -> None:
+        """Sum each parameter's gradient. Lists that meet the same slopes form a matrix product."""
+        out = self._out
+        out.time = 0
+        blocks = defaultdict(list)
+        for (vector, singles), uses in self._uses.items():
+            upstreams, slopes, times = zip(*uses, strict=True)
+            targets = np.invert(singles, dtype=np.int32, casting="unsafe")
+            if vector:
+                targets = np.concatenate([out.scalars(vector), targets])
+            blocks[slopes, times].append((upstreams, targets))
+        for (slopes, times), rows in blocks.items():
+            upstreams, targets = zip(*rows, strict=True)
+            self._product(list(zip(*upstreams, strict=True)), slopes, times, np.array(targets))
+
+    def _product(
+        self, upstreams: Sequence[Refs], slopes: Sequence[Refs], times: Refs, scalars: np.ndarray
+    ) -> None:
+        """Write one REDUCE, padded to whole tiles. The lists have an item for each use."""
+        height, width = scalars.shape
+        more_rows, more_columns = -height % c.REDUCE_ROWS, -width % c.REDUCE_COLUMNS
+        reads: list[int] = []
+        for us, xs in zip(upstreams, slopes, strict=True):
+            reads += us + us[:1] * more_rows + xs + xs[:1] * more_columns
+
+        targets = np.full((height + more_rows, width + more_columns), c.NOWHERE, np.int32)
+        targets[:height, :width] = np.where(scalars < self._parameter_count, scalars, c.NOWHERE)
+        runs = targets.reshape(-1, c.REDUCE_COLUMNS)
+        runs[(runs[:, 0] >= 0) & (runs[:, 1:] == runs[:, :-1] + 1).all(axis=1), 1] = c.CONSECUTIVE
+        out = self._out
+        out.add(
+            c.REDUCE, 0, out.in_registers(tuple(reads)), out.record(targets.shape, times, targets)
+        )
+        out.work += targets.size * len(times)
+
+
+@lru_cache(256)
+def _slopes(
+    op: Op, arity: int, wanted: Refs, exponent: float | None
+) -> tuple[Value, list[Value | float]]:
+    """Return a node of a built-in op, made on stand-ins, and the graphs of its wanted slopes."""
+    operands: list[Value | float] = [Value(0.0) for _ in range(arity)]
+    if exponent is not None:  # so that the slope of x² is 2·x, and not 2·x¹
+        operands[1] = exponent
+    with quiet():
+        example = op(*operands)
+    return example, slope_graphs(example, wanted)

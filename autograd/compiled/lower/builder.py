@@ -1,0 +1,117 @@
+"""Writing instructions on numbered registers.
+
+A reference ≥ 0 is a register, which has a number for each sample and is written once. A reference
+`~k` < 0 is scalar `k`, which is the same for all samples.
+"""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from autograd.compiled.lower.simplify import Operand, Vector
+from autograd.compiled.run import codes
+from autograd.graph import is_constant
+from autograd.value import Value
+
+Refs = tuple[int, ...]
+Indices = NDArray[np.int32]
+
+
+class Instruction(NamedTuple):
+    """One op for a whole bundle. run/codes.py says what each code reads, and what its record is."""
+
+    code: int
+    time: int
+    results: range
+    reads: Refs
+    record: int
+
+
+class References(dict[Operand, int]):
+    """The reference of each operand. One that nothing computes becomes a scalar when first met."""
+
+    def __init__(self, parameters: Sequence[Value], inputs: Sequence[Value]) -> None:
+        self.scalars: list[Value | float] = list(parameters)
+        self.update(zip(parameters, range(-1, ~len(parameters), -1), strict=True))
+        self.update(zip(inputs, range(len(inputs)), strict=True))
+
+    def __missing__(self, x: Value | float) -> int:
+        key = x.hex() if is_constant(x) else x  # tells −0.0 from 0.0
+        if key not in self:
+            self[key] = ~len(self.scalars)
+            self.scalars.append(x)
+        return self[key]
+
+    def of(self, operands: Iterable[Operand]) -> Refs:
+        """Return the reference of each operand."""
+        return tuple(map(self.__getitem__, operands))
+
+
+class Builder:
+    """The instructions so far. The first registers hold a sample's inputs."""
+
+    def __init__(self, parameters: Sequence[Value], inputs: Sequence[Value]) -> None:
+        self.refs = References(parameters, inputs)
+        self.instructions: list[Instruction] = []
+        self.records: list[Indices] = []
+        self.register_count = len(inputs)
+        self.work = 0  # about the multiply-adds for one sample
+        self.time = 0  # of the instructions that are added next
+        self._record_size = 0
+        self._emitted: dict[tuple[int, int, Refs], Refs] = {}
+        self._splats: dict[int, int] = {}
+        self._registers: dict[Vector, Refs] = {}
+        self._scalars: dict[Vector, Indices] = {}
+
+    def emit(self, code: int, *columns: Refs) -> Refs:
+        """Apply `code` to each row of `columns`. A common subexpression is computed once."""
+        key = code, self.time, self.in_registers(tuple(chain(*columns)))
+        if key not in self._emitted:
+            self._emitted[key] = self.add(code, len(columns[0]), key[2])
+        return self._emitted[key]
+
+    def add(self, code: int, count: int, reads: Refs, record: int = 0) -> Refs:
+        """Add an instruction that reads these registers, and return the `count` that it writes."""
+        results = range(self.register_count, self.register_count + count)
+        self.register_count += count
+        self.instructions.append(Instruction(code, self.time, results, reads, record))
+        self.work += len(reads) * count if code == codes.WEIGHTED else len(reads) + 6 * count
+        return tuple(results)
+
+    def record(self, *parts: ArrayLike) -> int:
+        """Store integers for an instruction to read, and return their place."""
+        place = self._record_size
+        for part in parts:
+            self.records.append(np.asarray(part, np.int32).ravel())
+            self._record_size += self.records[-1].size
+        return place
+
+    def constant(self, x: float, count: int) -> Refs:
+        """Return a column that holds `x` in each of `count` rows."""
+        return (self.refs[x],) * count
+
+    def in_registers(self, refs: Refs) -> Refs:
+        """Replace each scalar by a register that holds it for every sample."""
+        if min(refs, default=0) >= 0:
+            return refs
+        if new := [ref for ref in dict.fromkeys(refs) if ref < 0 and ref not in self._splats]:
+            time, self.time = self.time, 0  # any time step may use them
+            splats = self.add(codes.SPLAT, len(new), (), self.record(np.invert(new)))
+            self._splats.update(zip(new, splats, strict=True))
+            self.time = time
+        return tuple(map(self._splats.get, refs, refs))
+
+    def registers(self, vector: Vector) -> Refs:
+        """Return a register for each item of a vector."""
+        if vector not in self._registers:
+            self._registers[vector] = self.in_registers(self.refs.of(vector.items))
+        return self._registers[vector]
+
+    def scalars(self, vector: Vector) -> Indices:
+        """Return the number of each scalar in a vector."""
+        if vector not in self._scalars:
+            self._scalars[vector] = ~np.array(self.refs.of(vector.items), np.int32)
+        return self._scalars[vector]

@@ -1,0 +1,176 @@
+"""Simplifying a traced graph: finding the two patterns that the kernel has fast instructions for.
+
+A scalar is a number that is the same for all samples: a parameter, a captured `Value` or a
+constant. A weighted sum is Σ scalar · x + scalar, and a gather reads a table of scalars.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from itertools import chain
+from typing import NamedTuple
+
+from autograd import ops
+from autograd.compiled.lookup import Lookup
+from autograd.compiled.trace.tracer import Trace, refuse
+from autograd.graph import dot_parts, is_constant
+from autograd.op import Op
+from autograd.value import Value
+
+Operand = Hashable  # a Value, a constant, a Vector, or the key of a node that is made here
+
+
+@dataclass(eq=False, slots=True)
+class Vector:
+    """A list of operands. Equal lists are one object, which is how a layer's neurons meet."""
+
+    items: tuple[Operand, ...]
+    is_scalar: bool
+
+
+class Fused(Enum):
+    """The ops of a simplified graph that the engine does not have, with their operands."""
+
+    VECTOR = "the items of a Vector"
+    WEIGHTED = "weights, inputs, bias"
+    GATHER = "table, row, column, number of columns"
+
+
+class Node(NamedTuple):
+    """`result` is `op` of `operands`."""
+
+    result: Operand
+    op: Op | Fused
+    operands: Sequence[Operand]
+
+
+def simplify(trace: Trace) -> list[Node]:
+    """Return the computed nodes of a trace, in topological order."""
+    return _Simplifier(trace).nodes
+
+
+class _Simplifier:
+    def __init__(self, trace: Trace) -> None:
+        captured = set(trace.captured)
+        computed = [node for node in trace.nodes if node.op and node not in captured]
+        self._varying: set[Operand] = {*trace.inputs, *computed}
+        self._vectors: dict[tuple[Operand, ...], Vector] = {}
+        self._tables: dict[int, Vector] = {}
+
+        # A list that many dots share is read once, here and in every later pass.
+        dots = {node: self._parts(node) for node in computed if node.op is ops.dot}
+        self._uses = Counter[Operand](trace.outputs)
+        self._uses.update(bias for _, _, bias in dots.values())
+        self._uses.update(chain(*(x.items for x in self._vectors.values() if not x.is_scalar)))
+        self._uses.update(chain(*(node.operands for node in computed if node not in dots)))
+
+        self._absorbed: set[Operand] = set()
+        found: list[Node] = []
+        for node in reversed(computed):
+            if node not in self._absorbed:
+                found += self._dot(node, *dots[node]) if node in dots else self._rewrite(node)
+        self.nodes = list(_with_vectors(found[::-1]))
+
+    # Each of the next four returns what replaces a node: itself first, then any nodes it needs.
+
+    def _rewrite(self, node: Value) -> list[Node]:
+        op, operands = node.op, node.operands
+        assert op
+        if op is ops.add or op is ops.total:
+            return self._sum(node)
+        if isinstance(op, Lookup):
+            _, row, column = operands
+            return [Node(node, Fused.GATHER, (self._table(op), row, column, op.table.shape[1]))]
+        if op is ops.pick and self._varying.isdisjoint(operands[1:]):
+            return [Node(node, Fused.GATHER, (self._vector(operands[1:]), operands[0], 0, 1))]
+        return [Node(node, op, operands)]
+
+    def _dot(self, node: Value, left: Vector, right: Vector, bias: Operand) -> list[Node]:
+        if not left.items:
+            return [Node(node, ops.same, (bias,))]
+        if left.is_scalar:
+            return self._weighted(node, left, right, [bias])
+        if right.is_scalar:
+            return self._weighted(node, right, left, [bias])
+        return [Node(node, ops.dot, node.operands)]
+
+    def _sum(self, node: Value) -> list[Node]:
+        """Make one node of a chain such as b + w₁·x₁ + w₂·x₂ + …, as Python's `sum` builds it."""
+        products, weights, inputs, others = [], [], [], []
+        terms = self._terms(node)
+        for term in terms:
+            if isinstance(term, Value) and term.op is ops.mul and self._is_private(term):
+                w, x = term.operands
+                if w in self._varying or is_constant(w):
+                    w, x = x, w
+                if w not in self._varying and not is_constant(w):
+                    products.append(term)
+                    weights.append(w)
+                    inputs.append(x)
+                    continue
+            others.append(term)
+        if len(products) < 2:
+            return [Node(node, ops.add if len(terms) == 2 else ops.total, terms or [0.0])]
+        self._absorbed.update(products)
+        return self._weighted(node, self._vector(weights), self._vector(inputs), others or [0.0])
+
+    def _weighted(
+        self, node: Value, weights: Vector, inputs: Vector, others: list[Operand]
+    ) -> list[Node]:
+        if len(others) == 1 and others[0] not in self._varying:
+            return [Node(node, Fused.WEIGHTED, (weights, inputs, others[0]))]
+        part = object()
+        return [
+            Node(node, ops.total, (part, *others)),
+            Node(part, Fused.WEIGHTED, (weights, inputs, 0.0)),
+        ]
+
+    def _terms(self, node: Value) -> list[Operand]:
+        """List a sum's terms but 0, opening the inner sums that nothing else uses."""
+        terms: list[Operand] = []
+        stack = [*node.operands]
+        while stack:
+            x = stack.pop()
+            if is_constant(x):
+                terms += [x] if x else []
+            elif (x.op is ops.add or x.op is ops.total) and self._is_private(x):
+                self._absorbed.add(x)
+                stack += x.operands
+            else:
+                terms.append(x)
+        return terms[::-1]
+
+    def _is_private(self, node: Value) -> bool:
+        """Tell whether a node is computed for one user alone, which may then absorb it."""
+        return self._uses[node] == 1 and node in self._varying
+
+    def _parts(self, dot: Value) -> tuple[Vector, Vector, Operand]:
+        left, right, bias = dot_parts(dot.operands)
+        return self._vector(left), self._vector(right), bias
+
+    def _vector(self, operands: Sequence[Operand]) -> Vector:
+        items = tuple(operands)
+        vector = self._vectors.get(items)
+        if vector is None:
+            vector = self._vectors[items] = Vector(items, self._varying.isdisjoint(items))
+        return vector
+
+    def _table(self, lookup: Lookup) -> Vector:
+        if id(lookup.table) not in self._tables:
+            table = self._tables[id(lookup.table)] = self._vector(lookup.table.ravel().tolist())
+            if not table.is_scalar or any(getattr(x, "op", None) for x in table.items):
+                refuse("it looks up a table in which only some entries are leaves")
+        return self._tables[id(lookup.table)]
+
+
+def _with_vectors(nodes: list[Node]) -> Iterator[Node]:
+    """Put a node for each `Vector` before its first user, so that passes treat it as any other."""
+    seen: set[Vector] = set()
+    for node in nodes:
+        if isinstance(node.op, Fused):
+            for x in node.operands:
+                if isinstance(x, Vector) and x not in seen:
+                    seen.add(x)
+                    yield Node(x, Fused.VECTOR, x.items)
+        yield node
