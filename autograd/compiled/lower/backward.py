@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,12 +22,8 @@ from autograd.support.floats import quiet
 from autograd.value import Value
 
 
-class _Use(NamedTuple):
-    """One use of a list of weights: the gradient of the kth gains upstream × slopes[k]."""
-
-    upstream: int
-    slopes: Refs
-    time: int
+# One use of a list of weights: an upstream, a slope for each weight, and the time step.
+_Use = tuple[int, Refs, int]
 
 
 def lower_gradient(out: Forward, bundles: Bundles, loss: Operand, parameter_count: int) -> None:
@@ -47,8 +42,8 @@ class _Backward:
         self._one = out.refs[1.0]
         # What has arrived at each node, as upstream, slope, upstream, slope and so on.
         self._arrivals: dict[Operand, list[int]] = defaultdict(list)
-        # The uses of each list of weights, which is a vector, single scalars, or both.
-        self._uses: dict[tuple[Vector | None, Refs], list[_Use]] = defaultdict(list)
+        # The uses of each list of weights: a neuron's weights and bias, or one parameter alone.
+        self._uses: dict[tuple[Vector | None, Operand], list[_Use]] = defaultdict(list)
 
     def lower(self, bundle: Bundle) -> None:
         """Pass the gradient of a bundle's results on to its operands."""
@@ -97,7 +92,7 @@ class _Backward:
             if x not in trained:
                 continue
             if x in self._bundles.parameters:
-                self._uses[None, (out.refs[x],)].append(_Use(u, (slope,), out.time))
+                self._uses[None, x].append((u, (slope,), out.time))
             elif out.time and times.get(x, 0) < out.time:
                 earlier.append((x, u, slope))
             else:
@@ -140,33 +135,47 @@ class _Backward:
 
     def _through_weights(self, bundle: Bundle, upstream: Refs) -> None:
         """For z = W·x + b: W gains upstream ⊗ x, b gains upstream, and x gains Wᵀ·upstream."""
-        out, trained = self._out, self._bundles.trained
+        out, trained, parameters = self._out, self._bundles.trained, self._bundles.parameters
         weights, (inputs, *_), biases = bundle.columns
         upstream = out.in_registers(upstream)
         slopes = (*out.registers(inputs), self._one)
-        for row, bias, ref, u in zip(weights, biases, out.refs.of(biases), upstream, strict=True):
-            if row in trained or bias in trained:
-                self._uses[row, (ref,)].append(_Use(u, slopes, out.time))
+        for row, bias, u in zip(weights, biases, upstream, strict=True):
+            if row in trained or bias in parameters:
+                self._uses[row, bias if bias in parameters else 0.0].append((u, slopes, out.time))
+        if not parameters.issuperset(trained.intersection(biases)):
+            computed = [None if bias in parameters else bias for bias in biases]
+            self.deliver(computed, upstream, (self._one,) * len(biases))
         if inputs not in trained:
             return
         if inputs.is_scalar:  # as in a penalty, dot(w, w)
             for row, u in zip(weights, upstream, strict=True):
-                self._uses[inputs, ()].append(_Use(u, out.registers(row), out.time))
+                self._uses[inputs, 0.0].append((u, (*out.registers(row), self._one), out.time))
         else:
-            count = len(inputs.items)
-            gains = out.weighted(weights, upstream, out.constant(0.0, count), transposed=True)
-            self.deliver(inputs.items, gains, (self._one,) * count)
+            gains = out.weighted(weights, upstream, self._take_sums(inputs.items), transposed=True)
+            self.deliver(inputs.items, gains, (self._one,) * len(gains))
+
+    def _take_sums(self, operands: Sequence[Operand]) -> Refs:
+        """Take back each operand's gradient so far, if that is one register, and else give 0.
+
+        To go on adding to it saves memory where lists overlap, as a convolution's patches do.
+        """
+        arrivals, times, time = self._arrivals, self._bundles.times, self._out.time
+        zero, only_one = self._out.refs[0.0], [self._one]
+        return tuple(
+            arrivals.pop(x)[0]
+            if x in arrivals and arrivals[x][1:] == only_one and times.get(x, 0) == time
+            else zero
+            for x in operands
+        )
 
     def reduce(self) -> None:
         """Sum each parameter's gradient. Lists that meet the same slopes form a matrix product."""
         out = self._out
         out.time = 0
         blocks = defaultdict(list)
-        for (vector, singles), uses in self._uses.items():
+        for (vector, last), uses in self._uses.items():
             upstreams, slopes, times = zip(*uses, strict=True)
-            targets = np.invert(singles, dtype=np.int32, casting="unsafe")
-            if vector:
-                targets = np.concatenate([out.scalars(vector), targets])
+            targets = np.append(out.scalars(vector) if vector else [], ~out.refs[last])
             blocks[slopes, times].append((upstreams, targets))
         for (slopes, times), rows in blocks.items():
             upstreams, targets = zip(*rows, strict=True)

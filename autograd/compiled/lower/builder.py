@@ -78,7 +78,7 @@ class Builder:
         results = range(self.register_count, self.register_count + count)
         self.register_count += count
         self.instructions.append(Instruction(code, self.time, results, reads, record))
-        self.work += len(reads) * count if code == codes.WEIGHTED else len(reads) + 6 * count
+        self.work += len(reads) + 6 * count
         return tuple(results)
 
     def record(self, *parts: ArrayLike) -> int:

@@ -80,11 +80,13 @@ class Forward(Builder):
         self, weights: Sequence[Vector], inputs: Refs, biases: Refs, *, transposed: bool = False
     ) -> Refs:
         """Return W·inputs + biases, where `weights` are the rows of W, or else its columns."""
-        key = weights, biases, transposed
+        key = weights, transposed
         if key not in self._matrices:
             matrix = np.array([self.scalars(vector) for vector in weights])
-            self._matrices[key] = self.record(np.invert(biases), matrix.T if transposed else matrix)
-        return self.add(c.WEIGHTED, len(biases), inputs, self._matrices[key])
+            self._matrices[key] = self.record(matrix.T if transposed else matrix)
+        self.work += len(inputs) * len(biases)
+        reads = self.in_registers(biases) + inputs
+        return self.add(c.WEIGHTED, len(biases), reads, self._matrices[key])
 
     def table(self, gathers: Bundle) -> int:
         """Return the record for a bundle of gathers, and for its gradient."""

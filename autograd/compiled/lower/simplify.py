@@ -1,7 +1,7 @@
 """Simplifying a traced graph: finding the two patterns that the kernel has fast instructions for.
 
 A scalar is a number that is the same for all samples: a parameter, a captured `Value` or a
-constant. A weighted sum is Σ scalar · x + scalar, and a gather reads a table of scalars.
+constant. A weighted sum is Σ scalar · x + b, and a gather reads a table of scalars.
 """
 
 from collections import Counter
@@ -72,7 +72,7 @@ class _Simplifier:
                 found += self._dot(node, *dots[node]) if node in dots else self._rewrite(node)
         self.nodes = list(_with_vectors(found[::-1]))
 
-    # Each of the next four returns what replaces a node: itself first, then any nodes it needs.
+    # Each of the next three returns what replaces a node: itself first, then any nodes it needs.
 
     def _rewrite(self, node: Value) -> list[Node]:
         op, operands = node.op, node.operands
@@ -90,9 +90,9 @@ class _Simplifier:
         if not left.items:
             return [Node(node, ops.same, (bias,))]
         if left.is_scalar:
-            return self._weighted(node, left, right, [bias])
+            return [Node(node, Fused.WEIGHTED, (left, right, bias))]
         if right.is_scalar:
-            return self._weighted(node, right, left, [bias])
+            return [Node(node, Fused.WEIGHTED, (right, left, bias))]
         return [Node(node, ops.dot, node.operands)]
 
     def _sum(self, node: Value) -> list[Node]:
@@ -113,18 +113,11 @@ class _Simplifier:
         if len(products) < 2:
             return [Node(node, ops.add if len(terms) == 2 else ops.total, terms or [0.0])]
         self._absorbed.update(products)
-        return self._weighted(node, self._vector(weights), self._vector(inputs), others or [0.0])
-
-    def _weighted(
-        self, node: Value, weights: Vector, inputs: Vector, others: list[Operand]
-    ) -> list[Node]:
-        if len(others) == 1 and others[0] not in self._varying:
-            return [Node(node, Fused.WEIGHTED, (weights, inputs, others[0]))]
-        part = object()
-        return [
-            Node(node, ops.total, (part, *others)),
-            Node(part, Fused.WEIGHTED, (weights, inputs, 0.0)),
-        ]
+        vectors = self._vector(weights), self._vector(inputs)
+        if len(others) < 2:
+            return [Node(node, Fused.WEIGHTED, (*vectors, others[0] if others else 0.0))]
+        bias = object()
+        return [Node(node, Fused.WEIGHTED, (*vectors, bias)), Node(bias, ops.total, others)]
 
     def _terms(self, node: Value) -> list[Operand]:
         """List a sum's terms but 0, opening the inner sums that nothing else uses."""

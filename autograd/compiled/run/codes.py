@@ -14,8 +14,7 @@ SUM, DOT, LARGEST, ARGMAX, PICK = range(27, 32)
 
 PRESENT = 32  # its operand in the rows that have this time step, and 0 in those that have ended
 SPLAT = 33  # a scalar in every lane. The record has one for each result
-# W·reads + b. The record has the scalars of b, and then those of W, row by row.
-WEIGHTED = 34
+WEIGHTED = 34  # W·x + b. It reads b and then x, and the record has the scalars of W, row by row
 # An entry of a table of scalars, at the row that is read. The record has the table's place, height
 # and width, and then a column for each result. SCATTER, its gradient, also reads the upstreams.
 GATHER, SCATTER = 35, 36

@@ -26,7 +26,7 @@ _load_four, _load, _splat = loader(4), loader(REGISTER), splatter(REGISTER)
 
 def _weighted_sums(lanes: int) -> Callable[..., None]:
     """Make a function that runs WEIGHTED for this many lanes, starting at `memory`."""
-    load, splat = loader(lanes), splatter(lanes)
+    load = loader(lanes)
 
     def run(
         memory: Pointer,
@@ -34,16 +34,17 @@ def _weighted_sums(lanes: int) -> Callable[..., None]:
         count: int,
         reads: Pointer,
         size: int,
-        biases: Pointer,
+        weights: Pointer,
         scalars: Pointer,
     ) -> None:
+        inputs, length = offset(reads, count), size - count
         for j in range(0, count - 3, 4):  # four rows at a time, so each input is loaded once
-            w0 = offset(biases, count + j * size)
-            w1, w2, w3 = offset(w0, size), offset(w0, 2 * size), offset(w0, 3 * size)
-            s0, s1 = splat(scalars[biases[j]]), splat(scalars[biases[j + 1]])
-            s2, s3 = splat(scalars[biases[j + 2]]), splat(scalars[biases[j + 3]])
-            for k in range(size):
-                x = load(memory, reads[k])
+            w0 = offset(weights, j * length)
+            w1, w2, w3 = offset(w0, length), offset(w0, 2 * length), offset(w0, 3 * length)
+            s0, s1 = load(memory, reads[j]), load(memory, reads[j + 1])
+            s2, s3 = load(memory, reads[j + 2]), load(memory, reads[j + 3])
+            for k in range(length):
+                x = load(memory, inputs[k])
                 s0, s1 = fma(scalars[w0[k]], x, s0), fma(scalars[w1[k]], x, s1)
                 s2, s3 = fma(scalars[w2[k]], x, s2), fma(scalars[w3[k]], x, s3)
             store(memory, out[j], s0)
@@ -51,9 +52,9 @@ def _weighted_sums(lanes: int) -> Callable[..., None]:
             store(memory, out[j + 2], s2)
             store(memory, out[j + 3], s3)
         for j in range(count & -4, count):
-            w0, s0 = offset(biases, count + j * size), splat(scalars[biases[j]])
-            for k in range(size):
-                s0 = fma(scalars[w0[k]], load(memory, reads[k]), s0)
+            w0, s0 = offset(weights, j * length), load(memory, reads[j])
+            for k in range(length):
+                s0 = fma(scalars[w0[k]], load(memory, inputs[k]), s0)
             store(memory, out[j], s0)
 
     return helper(run)  # type: ignore[no-any-return]
@@ -73,7 +74,7 @@ def weighted(
     scalars: Pointer,
     n: int,
 ) -> None:
-    """W·reads + b, in the first `n` lanes."""
+    """W·x + b, in the first `n` lanes."""
     i = 0
     while n - i > _BROAD - CHUNK:
         _broad_sums(offset(memory, i), out, count, reads, size, record, scalars)
