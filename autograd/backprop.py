@@ -2,41 +2,26 @@
 
 from __future__ import annotations
 
-from math import isfinite
 from typing import TYPE_CHECKING
 
 from autograd.graph import order
-from autograd.support.faults import gradient_fault
-from autograd.support.floats import quiet, warn
-from autograd.support.micrograd import HomeMade
+from autograd.support.faults import watch_gradients
 
 if TYPE_CHECKING:
     from autograd.value import Value
 
 
 def backward(root: Value) -> None:
-    """Fill in `.grad` for every node behind `root`."""
+    """Fill in `.grad`, which is ∂root/∂node, for every node behind `root`."""
     nodes = order(root)
-    leaves = []
     for node in nodes:
-        if node.op is None:
-            leaves.append(node)
-        else:
+        if node.op:  # leaves keep what they hold, so that a batch's gradients add up
             node.grad = 0.0
     root.grad += 1.0
 
-    # In reverse order, a node has heard from all its users before it passes its gradient on.
-    with quiet():
+    with watch_gradients(nodes):
+        # In reverse order, a node has heard from all its users before it passes its gradient on.
         for node in reversed(nodes):
-            op, upstream = node.op, node.grad
-            if type(op) is HomeMade:
-                op.backward()
-            elif op is not None:
-                gate, slopes = op.gate, iter(op._locals(node))
-                for operand in node.operands:
-                    local = next(slopes)
-                    if type(operand) is not float and not (gate and local == 0):
-                        operand.grad += upstream * local  # the chain rule
-
-    if not all(isfinite(leaf.grad) for leaf in leaves) and (fault := gradient_fault(root)):
-        warn(fault)
+            if node.op:
+                for operand, slope in node.op._open_edges(node):
+                    operand.grad += node.grad * slope  # the chain rule

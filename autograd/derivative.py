@@ -1,21 +1,20 @@
 """`grad`: backpropagation on `Value`s in place of floats, so that a derivative is a graph too."""
 
 from collections.abc import Iterable
-from math import isfinite
+from math import isfinite, isnan
 from typing import Any, overload
 
-import numpy as np
-
 from autograd import ops
-from autograd.graph import downstream, order, refuse_twins, require_value
+from autograd.graph import downstream, is_constant, order, refuse_twins, require_value, slope_graphs
+from autograd.op import Term
 from autograd.support.faults import gradient_fault
 from autograd.support.floats import quiet, show, warn
 from autograd.support.scopes import scope
+from autograd.support.shapes import shaped
 from autograd.text.notation import name_of
 from autograd.value import Value
 
-Term = Value | float
-# The upstream gradient and the local slope of each edge that arrives at a node.
+# The upstream gradient and the slope of each edge that arrives at a node.
 Arrivals = tuple[list[Term], list[Term]]
 
 
@@ -36,18 +35,20 @@ class Derivative(scope):
 @overload
 def grad(root: Value, wrt: Value) -> Value: ...
 @overload
-def grad(root: Value, wrt: Iterable[Value]) -> list[Value]: ...
-def grad(root: Value, wrt: Value | Iterable[Value]) -> Value | list[Value]:
+def grad(root: Value, wrt: list[Value] | tuple[Value, ...]) -> list[Value]: ...
+@overload
+def grad(root: Any, wrt: Any) -> Any: ...
+def grad(root: Any, wrt: Any) -> Any:
     """Return ∂root/∂wrt as a new `Value`, which can be drawn or differentiated again.
 
-    Given several variables, return a list, nested for a matrix. A variable that `root` does not
-    depend on gives 0. `.grad` is untouched.
+    Given several variables, return a list. An `Array` of them gives an `Array`, and an `Array` for
+    `root` gives the Jacobian, with the root's axes first. A variable that `root` does not depend
+    on gives 0. `.grad` is untouched.
     """
-    if not isinstance(wrt, Iterable):
-        return grad(root, [wrt])[0]
-    if isinstance(wrt, np.ndarray) and wrt.ndim > 1:
-        return np.reshape(np.array(grad(root, wrt.ravel())), wrt.shape).tolist()
-    variables = list(wrt)
+    return shaped(_derivatives, root, wrt)
+
+
+def _derivatives(root: Value, variables: list[Value]) -> list[Value]:
     require_value(root, "the root")
     for variable in variables:
         require_value(variable, "each variable")
@@ -92,50 +93,56 @@ def sweep(
         upstream = gradients[node] = _sum(*arriving.pop(node))
         operands, gate = node.operands, node.op.gate
         wanted = [i for i, x in enumerate(operands) if x in useful]
-        for i, local in zip(wanted, _local_graphs(node, wanted) if wanted else (), strict=True):
-            upstreams, locals_ = arriving[operands[i]]
-            upstreams.append(ops.through(local, upstream) if gate else upstream)
-            locals_.append(1.0 if gate else local)
+        for i, slope in zip(wanted, slope_graphs(node, wanted) if wanted else (), strict=True):
+            upstreams, slopes = arriving[operands[i]]
+            upstreams.append(_through_gate(slope, upstream) if gate else upstream)
+            slopes.append(1.0 if gate else slope)
     return gradients, {node: arrivals for node, arrivals in arriving.items() if node in useful}
 
 
-def _local_graphs(node: Value, wanted: list[int]) -> list[Term]:
-    assert node.op
-    try:
-        return node.op._local_graphs(node, node.operands, wanted)
-    except ArithmeticError:
-        # Arithmetic on a constant failed, as in x / 0. It cannot once the constants are nodes.
-        operands = [Value._node(ops.same, (x,)) for x in node.operands]
-        return node.op._local_graphs(node, operands, wanted)
-
-
-def _sum(upstreams: list[Term], locals_: list[Term]) -> Term:
-    """Return Σ upstream × local as one `dot`, with no clutter of × 1 and + 0."""
+def _sum(upstreams: list[Term], slopes: list[Term]) -> Term:
+    """Return Σ upstream × slope as one `dot`, with no clutter of × 1 and + 0."""
     left: list[Term] = []
     right: list[Term] = []
     plain: list[Any] = []
-    for upstream, local in zip(upstreams, locals_, strict=True):
-        if isinstance(upstream, Value) and isinstance(local, Value):
+    for upstream, slope in zip(upstreams, slopes, strict=True):
+        if isinstance(upstream, Value) and isinstance(slope, Value):
             left.append(upstream)
-            right.append(local)
-        elif ops.is_constant(upstream, 0) and isfinite(getattr(local, "_data", local)):
+            right.append(slope)
+        elif is_constant(upstream) and upstream == 0 and isfinite(getattr(slope, "_data", slope)):
             continue
-        elif _is_unit(upstream) or _is_unit(local) or type(upstream) is type(local):
-            plain.append(ops.times(upstream, local))
+        elif _is_unit(upstream) or _is_unit(slope) or type(upstream) is type(slope):
+            plain.append(_product(upstream, slope))
         else:
             left.append(upstream)
-            right.append(local)
+            right.append(slope)
 
-    constant = sum((x for x in plain if type(x) is float), 0.0)
-    plain = [x for x in plain if type(x) is not float] + ([constant] if constant else [])
+    constant = sum((x for x in plain if is_constant(x)), 0.0)
+    plain = [x for x in plain if not is_constant(x)] + ([constant] if constant else [])
     if len(left) == 1:
-        plain.insert(0, ops.times(left.pop(), right.pop()))
+        plain.insert(0, _product(left.pop(), right.pop()))
     rest: Term = _total(plain)
     return ops.dot(*left, *right, rest) if left else rest
 
 
+def _product(a: Term, b: Term) -> Term:
+    """Return a·b as a person writes it: the constant first, no factor of 1, and a sign for −1."""
+    if _is_unit(a):
+        return b if a == 1 else -b
+    if _is_unit(b):
+        return a if b == 1 else -a
+    return b * a if is_constant(b) else a * b
+
+
+def _through_gate(slope: Term, upstream: Term) -> Term:
+    """Return slope · upstream, where a slope of 0 gives 0 even if upstream is inf or nan."""
+    if is_constant(slope):
+        return _product(slope, upstream) if slope else 0.0
+    return slope if is_constant(upstream) and upstream == 1 else ops.gated(slope, upstream)
+
+
 def _is_unit(x: Term) -> bool:
-    return type(x) is float and abs(x) == 1
+    return is_constant(x) and abs(x) == 1
 
 
 def _total(terms: list[Any]) -> Any:
@@ -149,7 +156,7 @@ def _refuse_changed(nodes: list[Value]) -> None:
     for node in nodes:
         pairs = [*zip(node.operands, node._inputs, strict=True), (node, node._out)]
         for x, seen in pairs if node.op else ():
-            if type(x) is not float and x._data != seen and (seen == seen or x._data == x._data):
+            if not is_constant(x) and x._data != seen and not (isnan(seen) and isnan(x._data)):
                 name = name_of(x) if x.op or x.label else "a leaf"
                 raise ValueError(
                     f"{name} has changed since the forward pass, from {show(seen)} to "

@@ -5,7 +5,7 @@ A node's `op`, `operands` and `label` are public too. An operand is a `Value` or
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -27,8 +27,11 @@ Gradient = TypeVar("Gradient")  # a float, or an array of them to sweep for many
 # The shape of a graph.
 
 
-def order(*roots: Value) -> list[Value]:
-    """List the nodes behind `roots` in topological order: each one after all its operands."""
+def order(*roots: Value, skip: Container[Value] = ()) -> list[Value]:
+    """List the nodes behind `roots` in topological order: each one after all its operands.
+
+    The search does not enter the nodes in `skip`.
+    """
     nodes: list[Value] = []
     seen: set[Value] = set()
     stack: list[Any] = [*reversed(roots)]  # our own, as a deep graph would overflow Python's
@@ -36,7 +39,7 @@ def order(*roots: Value) -> list[Value]:
         x = stack.pop()
         if x is None:  # a mark: the node below it has had all its operands listed
             nodes.append(stack.pop())
-        elif x not in seen and type(x) is not float:
+        elif x not in seen and type(x) is not float and x not in skip:
             seen.add(x)
             if x.operands:
                 stack += x, None
@@ -116,7 +119,7 @@ def rewired(node: Value, op: Op, operands: Sequence[Any], seen: Sequence[float])
 def slopes(node: Value) -> Sequence[float]:
     """Return a node's slope for each operand. A constant's entry means nothing."""
     with quiet():
-        return node.op._locals(node) if node.op else ()
+        return node.op._slopes(node) if node.op else ()
 
 
 def slope_graphs(node: Value, positions: Sequence[int]) -> list[Value | float]:
@@ -124,11 +127,11 @@ def slope_graphs(node: Value, positions: Sequence[int]) -> list[Value | float]:
     assert node.op, "a leaf has no slopes"
     with quiet():
         try:
-            return node.op._local_graphs(node, node.operands, positions)
+            return node.op._slope_graphs(node, node.operands, positions)
         except ArithmeticError:
             # Python raises on constants, as in 1 / 0.0. As nodes they give inf or nan instead.
             operands = [node._node(ops.same, (x,)) for x in node.operands]
-            return node.op._local_graphs(node, operands, positions)
+            return node.op._slope_graphs(node, operands, positions)
 
 
 def edges(node: Value) -> list[Edge]:

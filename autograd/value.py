@@ -1,39 +1,20 @@
 """`Value`: a number that remembers how it was computed."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NoReturn
 
 from autograd import backprop, ops
 from autograd.op import Op
-from autograd.support import pickling, scopes  # noqa: F401
+from autograd.support import scopes
 from autograd.support.dispatch import NumpyScalar
 from autograd.support.floats import NUMBERS, number
 from autograd.support.micrograd import MicrogradNode
-
-Operator = Callable[["Value", "Value | float"], "Value"]
-
-
-def _operators(op: Op) -> tuple[Operator, Operator]:
-    """Make the two methods behind an operator: for `value + other` and for `other + value`."""
-
-    def left(self: "Value", other: Any) -> Any:
-        return self._node(op, (self, other)) if isinstance(other, _OPERANDS) else NotImplemented
-
-    def right(self: "Value", other: Any) -> Any:
-        return self._node(op, (other, self)) if isinstance(other, _OPERANDS) else NotImplemented
-
-    return left, right
+from autograd.support.operators import binary, unary
+from autograd.support.pickling import Picklable
+from autograd.support.rules import in_rule
 
 
-def _method(op: Op) -> Callable[["Value"], "Value"]:
-    def method(self: "Value") -> "Value":
-        return self._node(op, (self,))
-
-    method.__doc__ = f"Return {op.name} of this value, as a new node."
-    return method
-
-
-class Value(MicrogradNode, NumpyScalar):
+class Value(MicrogradNode, NumpyScalar, Picklable):
     """A number in a computation graph.
 
     `data` is the number, `grad` the gradient that `backward` left, and `label` a name for
@@ -67,7 +48,7 @@ class Value(MicrogradNode, NumpyScalar):
             else:
                 return Value._node(op, tuple(map(_operand, operands)))
         node = object.__new__(Value)
-        # `data` may be assigned later, so the numbers of this moment are kept beside it.
+        # `data` may be assigned later, so `_inputs` and `_out` keep the numbers of this moment.
         node._inputs = seen = tuple(inputs)
         node._data = node._out = op._result(seen)
         node.op, node.operands = op, operands
@@ -95,16 +76,16 @@ class Value(MicrogradNode, NumpyScalar):
         """Return a new leaf with the same number, so that no gradient flows back through it."""
         return Value(self._data)
 
-    __add__, __radd__ = _operators(ops.add)
-    __sub__, __rsub__ = _operators(ops.sub)
-    __mul__, __rmul__ = _operators(ops.mul)
-    __truediv__, __rtruediv__ = _operators(ops.div)
-    __pow__, __rpow__ = _operators(ops.power)
-    __neg__, __abs__ = _method(ops.neg), _method(ops.absolute)
+    __add__, __radd__ = binary(ops.add)
+    __sub__, __rsub__ = binary(ops.sub)
+    __mul__, __rmul__ = binary(ops.mul)
+    __truediv__, __rtruediv__ = binary(ops.div)
+    __pow__, __rpow__ = binary(ops.power)
+    __neg__, __abs__ = unary(ops.neg), unary(ops.absolute)
 
-    exp, log, sqrt = _method(ops.exp), _method(ops.log), _method(ops.sqrt)
-    sin, cos, tanh = _method(ops.sin), _method(ops.cos), _method(ops.tanh)
-    sigmoid, relu, softplus = _method(ops.sigmoid), _method(ops.relu), _method(ops.softplus)
+    exp, log, sqrt = unary(ops.exp), unary(ops.log), unary(ops.sqrt)
+    sin, cos, tanh = unary(ops.sin), unary(ops.cos), unary(ops.tanh)
+    sigmoid, relu, softplus = unary(ops.sigmoid), unary(ops.relu), unary(ops.softplus)
 
     def leaky_relu(self, negative_slope: float = 0.01) -> "Value":
         """Return this value where it is positive, and `negative_slope` times it elsewhere."""
@@ -136,14 +117,18 @@ class Value(MicrogradNode, NumpyScalar):
 
     def __eq__(self, other: object) -> bool:
         # Two Values are equal only if they are one node, so they can be kept in sets and lists.
-        return self.data == float(other) if isinstance(other, NUMBERS) else NotImplemented
+        # Inside an Op's rule they stand for numbers, and are compared as such.
+        if isinstance(other, NUMBERS) or (isinstance(other, Value) and in_rule.get()):
+            return self.data == _plain(other)
+        return NotImplemented
 
     __hash__ = object.__hash__
 
     def __float__(self) -> NoReturn:
         raise TypeError(
-            "turning a Value into a float would lose its graph. Use autograd.exp, autograd.log and "
-            "the like in place of math's functions, or .data for the number alone"
+            "turning a Value into a float would lose its graph. To put Values in an array, make it "
+            "with autograd.array(np.zeros(...)). In place of math's functions, use autograd.exp, "
+            "autograd.log and the like. For the number alone, with no gradient, read .data"
         )
 
     def __format__(self, spec: str) -> str:
@@ -152,9 +137,6 @@ class Value(MicrogradNode, NumpyScalar):
     def __repr__(self) -> str:
         label = f", label={self.label!r}" if self.label else ""
         return f"{type(self).__name__}(data={self._data}, grad={self.grad}{label})"
-
-
-_OPERANDS = (Value, *NUMBERS)
 
 
 def _operand(x: Any) -> Value | float:

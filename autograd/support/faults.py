@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from math import isfinite
 from typing import TYPE_CHECKING
 
 from autograd.graph import Edge, chain, edges, inputs, is_home_made, order, output, sweep
-from autograd.support.floats import is_born, show, show_call
+from autograd.support.floats import is_born, quiet, show, show_call, warn
 
 if TYPE_CHECKING:
     from autograd.value import Value
@@ -67,3 +68,13 @@ def gradient_fault(root: Value) -> str | None:
         call = show_call(node.op.name, inputs(node))
         return f"the gradient became {show(gradient)} at {call}, whose slope is {show(slope)}"
     return None
+
+
+@contextmanager
+def watch_gradients(nodes: Sequence[Value]) -> Iterator[None]:
+    """Around a backward pass, give one warning if it leaves an inf or a nan in a leaf."""
+    with quiet():
+        yield
+    finite = all(map(isfinite, [node.grad for node in nodes if node.op is None]))
+    if not finite and (fault := gradient_fault(nodes[-1])):
+        warn(fault)

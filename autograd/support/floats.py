@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from decimal import Decimal
+from dis import opmap
 from numbers import Real
 from reprlib import repr as short_repr
 from typing import Any
@@ -16,7 +17,13 @@ from numpy.typing import NDArray
 
 NUMBERS = (float, int, Real, np.bool_, Decimal)
 
+_OURS = "autograd", "nn", "contextlib"
+_DOMAIN_ERRORS = "math domain error", "expected a"  # the second since Python 3.14
 _quiet = ContextVar("quiet", default=False)
+
+
+class PickError(IndexError, ValueError):
+    """An index that is out of range, or is not a whole number."""
 
 
 def number(x: Any) -> float:
@@ -52,28 +59,25 @@ def ieee(rule: Callable[..., Any], *numbers: float) -> float:
 
     This is the slow second try, for when Python's own floats raised or turned complex.
     """
+    if getattr(rule, "__self__", None) is math:  # np.exp(1000) is inf, where math.exp raises
+        rule = getattr(np, rule.__name__, rule)
     try:
         with np.errstate(all="ignore"):
             return number(rule(*map(np.float64, numbers)))
-    except ArithmeticError:  # the rule calls `math`, which has no answer
-        return math.nan
-    except ValueError as error:
-        if str(error).startswith(("math domain error", "expected a")):
+    except (ArithmeticError, ValueError) as error:
+        if _is_from_math(error):
             return math.nan
         raise
 
 
-def lenient(name: str) -> Callable[[float], float]:
-    """Return `math`'s function of this name, with NumPy's answer where `math` would raise."""
-    fast, safe = getattr(math, name), getattr(np, name)
-
-    def function(x: float) -> float:
-        try:
-            return fast(x)
-        except (OverflowError, ValueError):
-            return ieee(safe, x)
-
-    return function
+def _is_from_math(error: Exception) -> bool:
+    """Tell a call of `math` that has no answer from a rule's own `raise`, which must get out."""
+    trace = error.__traceback__
+    while trace and trace.tb_next:
+        trace = trace.tb_next
+    if trace and trace.tb_frame.f_code.co_code[trace.tb_lasti] == opmap["RAISE_VARARGS"]:
+        return False
+    return isinstance(error, ArithmeticError) or str(error).startswith(_DOMAIN_ERRORS)
 
 
 def show(x: float, digits: int = 4) -> str:
@@ -92,7 +96,7 @@ def warn(message: str) -> None:
     if _quiet.get():
         return
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in ("autograd", "nn"):
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] in _OURS:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, RuntimeWarning, stacklevel=level)
 

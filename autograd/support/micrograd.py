@@ -1,6 +1,6 @@
 """What lets programs written for micrograd run: `_prev`, `_op`, `_backward` and home-made ops."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 from autograd.op import Op
@@ -20,15 +20,19 @@ class HomeMade(Op):
         self.name, self.backward = name, backward
         self.slopes, self.text, self.gate = (), None, False
 
-    def _locals(self, *args: Any) -> NoReturn:
+    def _slopes(self, *args: Any) -> NoReturn:
         raise TypeError(
             f"the node {self.name!r} was made with _children and _backward, so it has no "
             f"slopes to show. Declare its rule instead: Op({self.name!r}, forward, slope). As it "
             "is, it works in backward(), and in viz.draw with grads='stored'"
         )
 
-    def _local_graphs(self, *args: Any) -> NoReturn:
-        self._locals()
+    def _slope_graphs(self, *args: Any) -> NoReturn:
+        self._slopes()
+
+    def _open_edges(self, node: Any) -> Iterator[tuple[Any, float]]:
+        self.backward()  # the closure passes the gradient on by itself
+        return iter(())
 
 
 class MicrogradNode:
@@ -62,15 +66,14 @@ class MicrogradNode:
         return _SYMBOLS.get(self.op.name, self.op.name)
 
     @property
-    def _backward(self) -> Callable[[], None]:
+    def _backward(self: Any) -> Callable[[], None]:
         op = self.op
         if op is None or isinstance(op, HomeMade):
             return op.backward if op else _nothing
 
         def backward() -> None:
-            for operand, local in zip(self.operands, op._locals(self), strict=True):
-                if type(operand) is not float:
-                    operand.grad += op._chain(self.grad, local)
+            for operand, slope in op._open_edges(self):
+                operand.grad += self.grad * slope
 
         return backward
 

@@ -12,6 +12,7 @@ from autograd.graph import order, require_value
 from autograd.op import Op
 from autograd.support.floats import number, quiet
 from autograd.support.micrograd import HomeMade
+from autograd.support.rules import values_as_numbers
 from autograd.value import Value
 
 # A formula repeats what a graph shares, so it can be exponentially larger. SymPy also recurses.
@@ -93,10 +94,10 @@ class _Writer:
         op = node.op
         assert op
         if isinstance(op, HomeMade):
-            op._locals()  # raises, and says how to declare the op
+            op._slopes()  # raises, and says how to declare the op
         unknowns: list[Value] = [_Unknown(x) for x in node._inputs]
         try:
-            with quiet():
+            with quiet(), values_as_numbers():
                 result = op.forward(*unknowns)
             if not isinstance(result, Value):
                 return self.constant(number(result))

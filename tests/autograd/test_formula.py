@@ -34,7 +34,7 @@ def test_every_op_and_its_derivatives_give_the_engines_numbers(name):
     for _ in range(4):
         count = 5 if isinstance(op, Variadic) else len(op.slopes)
         leaves = [Value(rng.uniform(-2, 2), label=f"x{k}") for k in range(count)]
-        if name in ("log", "sqrt", "pow", "log_base"):
+        if name in ("log", "sqrt", "pow", "log_base", "log1p"):
             leaves[0].data = abs(leaves[0].data)
         if name == "pick":
             leaves[0].data = rng.randrange(4)

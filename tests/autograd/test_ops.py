@@ -183,3 +183,45 @@ def test_a_constant_operands_slope_is_never_computed():
     x = Value(2.0)
     scaled(x, 3).backward()
     assert x.grad == grad(scaled(x, 3), x).data == 3
+
+
+@pytest.mark.parametrize("is_first", [lambda out, a: out == a, lambda out, a: 1 - (out != a)])
+@pytest.mark.parametrize("point", [(2.0, 1.0), (1.0, 2.0)])
+def test_a_rule_that_compares_means_the_numbers(is_first, point):
+    greater = Op(
+        "greater",
+        lambda a, b: (a + b + abs(a - b)) / 2,
+        lambda out, a, b: 1.0 * is_first(out, a),
+        lambda out, a, b: 1.0 - is_first(out, a),
+    )
+    a, b = map(Value, point)
+    greater(a, b).backward()
+    assert a.grad == grad(greater(a, b), a).data == (point[0] > point[1])
+    with pytest.raises(autograd.TraceError):
+        autograd.compile(lambda x: greater(a, x), [a])([0.0, 3.0, 1.5])
+
+
+@pytest.mark.parametrize(
+    "error",
+    [ValueError("expected a positive number"), ValueError("math domain error"), OverflowError("!")],
+)
+def test_a_rules_own_error_gets_out(error):
+    def refuse(*_):
+        raise error
+
+    with pytest.raises(type(error), match=str(error)):
+        Op("strict", refuse, lambda out, x: 1.0)(Value(-1.0))
+    with pytest.raises(type(error), match=str(error)):
+        Op("strict", abs, refuse)(Value(-1.0)).backward()
+
+
+def test_math_with_no_answer_gives_nan_in_a_custom_op():
+    with pytest.warns(RuntimeWarning, match=r"half_log\(-1\) gave nan"):
+        y = Op("half_log", lambda x: math.log(x) / 2, lambda out, x: 0.5 / x)(Value(-1.0))
+    assert math.isnan(y.data)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("xs", [[-inf, -inf], [inf, 1000], [inf, nan], [nan, 1], [1, -inf]])
+def test_logsumexp_at_the_extremes(xs):
+    close(autograd.logsumexp(xs), torch.tensor(xs, dtype=torch.float64).logsumexp(0).item())

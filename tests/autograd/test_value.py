@@ -130,3 +130,39 @@ def test_a_copy_is_a_graph_of_its_own(clone):
     x2, y2 = clone((x, y))
     y2.backward()
     assert (x2.grad, x2.label, x.grad) == (6, "x", 0)
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_deep_graph_is_copied_with_its_derivative(clone):
+    w = h = Value(1.0)
+    for _ in range(5000):
+        with autograd.scope("time step"):
+            h = h * w
+    dw = autograd.grad(h, w)
+    for _ in range(2):  # the second copy knows nothing of the first
+        dw2, h2, w2 = clone((dw, h, w))
+        h2.backward()
+        assert (w2.grad, dw2.data, w.grad) == (5001, 5001, 0)
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_pickle_of_every_node_grows_as_the_graph_does(direction):
+    def size(depth):
+        nodes = [Value(1.0)]
+        for _ in range(depth):
+            nodes.append(nodes[-1] + 1)
+        return len(pickle.dumps(nodes[::direction]))
+
+    assert size(4000) < 4.2 * size(1000)
+
+
+def test_a_shallow_copy_shares_the_operands():
+    y = Value(2.0) * 3
+    y.note = "kept"
+    twin = copy.copy(y)
+    assert twin is not y and (twin.operands, twin.data, twin.note) == (y.operands, 6, "kept")
+
+
+def test_storing_a_value_among_floats_says_what_to_write():
+    with pytest.raises(TypeError, match=r"autograd\.array\(np\.zeros\(\.\.\.\)\)"):
+        np.zeros((2, 2))[0, 0] = Value(1.0)

@@ -1,0 +1,120 @@
+"""How an op's rules are run: fast on floats, again on NumPy's where that fails, and on `Value`s."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from math import isfinite
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from autograd.support.floats import ieee, is_born, number, show, show_call, warn
+
+if TYPE_CHECKING:
+    from autograd.op import Op, Term
+    from autograd.value import Value
+
+in_rule = ContextVar("in_rule", default=False)
+
+
+@contextmanager
+def values_as_numbers() -> Iterator[None]:
+    """Make `a == b` compare the numbers of two `Value`s, as a rule written for floats means."""
+    token = in_rule.set(True)
+    try:
+        yield
+    finally:
+        in_rule.reset(token)
+
+
+class RunsRules:
+    """The part of `Op` that calls its rules. These loops run for every node, so speed counts."""
+
+    name: str
+    forward: Callable[..., Any]
+    slopes: tuple[Callable[..., Any], ...]
+    gate: bool
+    _table: ClassVar[dict[str, Op]] = {}  # the built-in ops, by name
+
+    def _apply(self, operands: tuple[Any, ...]) -> Any:
+        for x in operands:
+            if hasattr(x, "_node"):  # a Value: it makes the node, so we need not import it
+                return x._node(self, operands)
+        return self._result(tuple(map(number, operands)))
+
+    def _result(self, inputs: tuple[float, ...]) -> float:
+        """Run the forward rule, and warn if an inf or a nan is born here."""
+        try:
+            out = self.forward(*inputs)
+            if type(out) is float and isfinite(out):
+                return out
+        except (ArithmeticError, TypeError, ValueError):
+            pass
+        out = ieee(self.forward, *inputs)
+        if is_born(out, inputs):
+            warn(f"{show_call(self.name, inputs)} gave {show(out)}")
+        return out
+
+    def _slopes(self, node: Value) -> Sequence[float]:
+        """Return a node's slopes as numbers, one per operand. A constant's is left at 0."""
+        slopes = [0.0] * len(node.operands)
+        for position, x in enumerate(node.operands):
+            if type(x) is not float:
+                slopes[position] = self._slope(position, (node._out, *node._inputs))
+        return slopes
+
+    def _slope(self, position: int, numbers: tuple[float, ...]) -> float:
+        try:
+            slope = self.slopes[position](*numbers)
+        except (ArithmeticError, TypeError, ValueError):
+            slope = None
+        return slope if type(slope) is float else ieee(self.slopes[position], *numbers)
+
+    def _open_edges(self, node: Value) -> Iterator[tuple[Any, float]]:
+        """Yield (operand, slope) wherever a gradient passes: not to a constant or a closed gate."""
+        numbers = (node._out,) + node._inputs  # noqa: RUF005 (faster than unpacking)
+        for position, x in enumerate(node.operands):
+            if type(x) is not float:
+                slope = self._slope(position, numbers)
+                if slope or not self.gate:
+                    yield x, slope
+
+    def _slope_graphs(self, out: Value, xs: Sequence[Term], wanted: Sequence[int]) -> list[Term]:
+        """Return the slopes for the `wanted` positions, from the same rules run on `Value`s."""
+        if self._table.get(self.name) is self:
+            slopes = [self.slopes[i](out, *xs) for i in wanted]
+        else:
+            with values_as_numbers():
+                slopes = [self.slopes[i](out, *xs) for i in wanted]
+        return [slope if hasattr(slope, "_node") else number(slope) for slope in slopes]
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
+
+    def _locals(self, node: Any) -> Sequence[float]:
+        return self._slopes(node)
+
+    def _local_graphs(self, out: Any, xs: Any, wanted: Any) -> Any:
+        return self._slope_graphs(out, xs, wanted)
+
+    def _chain(self, upstream: float, local: float) -> float:
+        return 0.0 if self.gate and local == 0 else upstream * local
+
+
+class RunsOneRule(RunsRules):
+    """The same for a `Variadic` op, whose one rule gives every slope."""
+
+    def _slopes(self, node: Value) -> Sequence[float]:
+        return self.slopes[0](node._out, *node._inputs)
+
+    def _open_edges(self, node: Value) -> Iterator[tuple[Any, float]]:
+        edges = zip(node.operands, self._slopes(node), strict=True)
+        if self.gate:
+            return ((x, slope) for x, slope in edges if slope and type(x) is not float)
+        if float in map(type, node.operands):
+            return ((x, slope) for x, slope in edges if type(x) is not float)
+        return edges
+
+    def _slope_graphs(self, out: Value, xs: Sequence[Term], wanted: Sequence[int]) -> list[Term]:
+        slopes = self.slopes[0](out, *xs)
+        return [slopes[i] for i in wanted]

@@ -1,0 +1,42 @@
+"""Giving derivatives the shape of what was asked for: one, a list, an array or a Jacobian."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from autograd.graph import is_constant
+from autograd.value import Value
+
+
+def shaped(derivatives: Callable[[Value, list[Value]], list[Value]], root: Any, wrt: Any) -> Any:
+    """Call `derivatives` once for each entry of `root`, and arrange what it returns.
+
+    An `Array` is known by `_from_entries`, which makes another from an object array of `Value`s.
+    """
+    if _is_array(wrt) or not isinstance(wrt, Iterable):
+        return shaped(derivatives, root, [wrt])[0]
+    parts = list(wrt)
+    roots = _entries(root) if _is_array(root) else [root]
+    variables = [x for part in parts for x in _entries(part)]
+    table = np.empty((len(roots), len(variables)), dtype=object)
+    for row, entry in zip(table, roots, strict=True):
+        constant = _is_array(root) and is_constant(entry)
+        row[:] = derivatives(Value(entry) if constant else entry, variables)
+
+    results, columns = [], iter(range(len(variables)))
+    for part in parts:
+        block = table[:, list(islice(columns, len(_entries(part))))]
+        block = block.reshape(getattr(root, "shape", ()) + getattr(part, "shape", ()))
+        array = root if _is_array(root) else part
+        results.append(array._from_entries(block) if _is_array(array) else block.tolist())
+    return results
+
+
+def _is_array(x: object) -> bool:
+    return hasattr(x, "_from_entries")
+
+
+def _entries(x: Any) -> list[Any]:
+    return np.asarray(x).ravel().tolist() if isinstance(x, np.ndarray) else [x]
