@@ -27,6 +27,15 @@ def values_as_numbers() -> Iterator[None]:
         in_rule.reset(token)
 
 
+def run(rule: Callable[..., Any], numbers: Sequence[float]) -> float:
+    """Run a rule on floats. Where Python's raise or turn complex, give inf or nan."""
+    try:
+        result = rule(*numbers)
+    except (ArithmeticError, TypeError, ValueError):
+        result = None
+    return result if type(result) is float else ieee(rule, *numbers)
+
+
 class RunsRules:
     """The part of `Op` that calls its rules. These loops run for every node, so speed counts."""
 
@@ -57,25 +66,23 @@ class RunsRules:
 
     def _slopes(self, node: Value) -> Sequence[float]:
         """Return a node's slopes as numbers, one per operand. A constant's is left at 0."""
-        slopes = [0.0] * len(node.operands)
-        for position, x in enumerate(node.operands):
-            if type(x) is not float:
-                slopes[position] = self._slope(position, (node._out, *node._inputs))
-        return slopes
-
-    def _slope(self, position: int, numbers: tuple[float, ...]) -> float:
-        try:
-            slope = self.slopes[position](*numbers)
-        except (ArithmeticError, TypeError, ValueError):
-            slope = None
-        return slope if type(slope) is float else ieee(self.slopes[position], *numbers)
+        numbers = (node._out, *node._inputs)
+        return [
+            0.0 if type(x) is float else run(rule, numbers)
+            for x, rule in zip(node.operands, self.slopes, strict=True)
+        ]
 
     def _open_edges(self, node: Value) -> Iterator[tuple[Any, float]]:
         """Yield (operand, slope) wherever a gradient passes: not to a constant or a closed gate."""
         numbers = (node._out,) + node._inputs  # noqa: RUF005 (faster than unpacking)
         for position, x in enumerate(node.operands):
             if type(x) is not float:
-                slope = self._slope(position, numbers)
+                try:
+                    slope = self.slopes[position](*numbers)  # `run`, without the cost of its call
+                except (ArithmeticError, TypeError, ValueError):
+                    slope = None
+                if type(slope) is not float:
+                    slope = ieee(self.slopes[position], *numbers)
                 if slope or not self.gate:
                     yield x, slope
 
