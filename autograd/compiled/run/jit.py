@@ -2,12 +2,13 @@
 
 import hashlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import event
+from numba.core import caching, event
 
 from autograd.compiled.run.notices import stream
 
@@ -25,9 +26,27 @@ def cached(function: Callable[..., Any]) -> Any:
     folder = Path(function.__code__.co_filename).parent
     sources = [path.read_bytes() for path in sorted(folder.glob("*.py"))]
     function.__qualname__ += "_" + hashlib.sha256(b"".join(sources)).hexdigest()[:12]
-    compiled = numba.njit(function, cache=True, nogil=True, error_model="numpy")
+    compiled = numba.njit(function, nogil=True, error_model="numpy")
+    with suppress(RuntimeError, OSError):  # there is no folder to write to
+        compiled._cache = _OptionalCache(function)  # as `cache=True` does with Numba's own
     event.register("numba:compile", _Announcer(compiled))
     return compiled
+
+
+class _OptionalCache(caching.FunctionCache):  # type: ignore[misc]
+    """Numba's cache, but one that is damaged, or that cannot be written, only costs time."""
+
+    def load_overload(self, *key: object) -> object:
+        try:
+            return super().load_overload(*key)
+        except Exception:  # unpickling a damaged file can raise anything
+            with suppress(OSError):
+                self.flush()  # an empty index, so that the next save mends the cache
+            return None
+
+    def save_overload(self, *entry: object) -> None:
+        with suppress(Exception):  # saving reads the index too
+            super().save_overload(*entry)
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
