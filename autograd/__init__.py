@@ -1,7 +1,6 @@
 """A scalar autograd engine that shows its work. Read ops.py, value.py and backprop.py first."""
 
-from autograd.compiled.batches import compile
-from autograd.compiled.trace.tracer import TraceError
+from autograd.compiled import TraceError, compile
 from autograd.derivative import grad
 from autograd.op import Op
 from autograd.support.functions import (

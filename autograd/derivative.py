@@ -9,6 +9,7 @@ from autograd.graph import downstream, is_constant, order, refuse_twins, require
 from autograd.op import Term
 from autograd.support.faults import gradient_fault
 from autograd.support.floats import quiet, show, warn
+from autograd.support.hook import tracer
 from autograd.support.scopes import scope
 from autograd.support.shapes import shaped
 from autograd.text.notation import name_of
@@ -52,6 +53,8 @@ def _derivatives(root: Value, variables: list[Value]) -> list[Value]:
     require_value(root, "the root")
     for variable in variables:
         require_value(variable, "each variable")
+    if trace := tracer.get():
+        root, *variables = map(trace.node, (root, *variables))
     nodes = order(root)
     refuse_twins(nodes, variables)
     _refuse_changed(nodes)

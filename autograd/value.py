@@ -8,6 +8,7 @@ from autograd.op import Op
 from autograd.support import scopes
 from autograd.support.dispatch import NumpyScalar
 from autograd.support.floats import NUMBERS, number
+from autograd.support.hook import tracer
 from autograd.support.micrograd import MicrogradNode
 from autograd.support.operators import binary, unary
 from autograd.support.pickling import Picklable
@@ -29,7 +30,8 @@ class Value(MicrogradNode, NumpyScalar, Picklable):
     def __init__(
         self, data: float, _children: Iterable["Value"] = (), _op: str = "", label: str = ""
     ) -> None:
-        self._data = self._out = number(data)
+        trace = tracer.get()  # None, unless the compiler is watching: see support/hook.py
+        self._data = self._out = number(trace.wrap(self, data) if trace else data)
         self.grad, self.label = 0.0, label
         self.op, self.operands, self._inputs = None, (), ()
         self._scope = scopes.current.get()
@@ -54,15 +56,20 @@ class Value(MicrogradNode, NumpyScalar, Picklable):
         node.op, node.operands = op, operands
         node.grad, node.label = 0.0, ""
         node._scope = scopes.current.get()
-        return node
+        trace = tracer.get()
+        return trace.record(node) if trace else node
 
     @property
     def data(self) -> float:
         """The number itself. Arithmetic on it is not recorded in the graph."""
+        if trace := tracer.get():
+            trace.read(self)
         return self._data
 
     @data.setter
     def data(self, data: float) -> None:
+        if trace := tracer.get():
+            trace.write(self)
         self._data = number(data)
 
     def backward(self) -> None:
@@ -70,11 +77,14 @@ class Value(MicrogradNode, NumpyScalar, Picklable):
 
         Leaves add to the gradient that they hold; other nodes start from zero.
         """
+        if trace := tracer.get():
+            trace.read(self, "calls backward() on")
         backprop.backward(self)
 
     def detach(self) -> "Value":
         """Return a new leaf with the same number, so that no gradient flows back through it."""
-        return Value(self._data)
+        trace = tracer.get()
+        return trace.detach(self) if trace else Value(self._data)
 
     __add__, __radd__ = binary(ops.add)
     __sub__, __rsub__ = binary(ops.sub)

@@ -6,10 +6,12 @@ for a data set. `nn` imports only this module.
 """
 
 from autograd.compiled.batches import Batches, Watch, blame, compile, leaves
+from autograd.compiled.program import no_collection
 from autograd.compiled.rows import Floats, Ints, Rows, as_column
 from autograd.compiled.run.notices import stream
 from autograd.compiled.trace.noise import drawing_from, noise
-from autograd.compiled.trace.tracer import TraceError, flatten, numbers
+from autograd.compiled.trace.refusal import TraceError
+from autograd.compiled.trace.tracer import flatten, numbers, tracing
 
 __all__ = [
     "Batches",
@@ -24,7 +26,9 @@ __all__ = [
     "drawing_from",
     "flatten",
     "leaves",
+    "no_collection",
     "noise",
     "numbers",
     "stream",
+    "tracing",
 ]

@@ -1,17 +1,18 @@
 """Data as users hold it (lists, arrays, data frames) turned into float64 rows."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from autograd.compiled.trace.tracer import Sample
 from autograd.support.floats import number
 from autograd.value import Value
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Column = Floats | list[Floats]  # a list where the samples differ in shape
+Shapes = tuple[tuple[int, ...], ...]  # of the parts of one row
 
 
 def as_column(data: Any, name: str) -> Column:
@@ -40,6 +41,8 @@ def as_column(data: Any, name: str) -> Column:
 def _floats(data: Any) -> Floats:
     if isinstance(data, np.ma.MaskedArray):
         return np.ma.filled(data.astype(np.float64), np.nan)
+    if isinstance(data, list | tuple) and _has_mask(data):  # stacking would drop the masks
+        return np.array([_floats(item) for item in data])
     array = np.asarray(data)
     if array.dtype.kind in "biuf":
         return array.astype(np.float64, copy=False)
@@ -48,6 +51,24 @@ def _floats(data: Any) -> Floats:
     items = np.array(data, dtype=object).flat
     numbers = [x.data if isinstance(x, Value) else number(x) for x in items]
     return np.array(numbers, np.float64).reshape(array.shape)
+
+
+def _has_mask(items: list[Any] | tuple[Any, ...]) -> bool:
+    kinds = set(map(type, items))
+    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
+        return True
+    inner = [] if kinds.isdisjoint((list, tuple)) else items
+    return any(_has_mask(item) for item in inner if isinstance(item, list | tuple))
+
+
+def distinct(samples: list[Sample]) -> list[Sample]:
+    """Return the first sample, and those that differ from it."""
+    return samples[:1] + [sample for sample in samples if _unlikeness(samples[0], sample)]
+
+
+def _unlikeness(a: Sample, b: Sample) -> float:
+    """Sum each part's share of differing numbers, so a label counts as much as an image."""
+    return sum(np.count_nonzero(x != y) / max(np.size(x), 1) for x, y in zip(a, b, strict=True))
 
 
 class Rows:
@@ -66,19 +87,30 @@ class Rows:
 
         self.groups: list[Ints] = [np.arange(self.count)]  # the rows that have each shape
         if any(isinstance(column, list) for column in self.columns):
-            by_shape: dict[Any, list[int]] = {}
+            by_shape: dict[Shapes, list[int]] = {}
             for row in range(self.count):
                 by_shape.setdefault(self.shapes(row), []).append(row)
             self.groups = [np.array(rows) for rows in by_shape.values()]
 
-    def shapes(self, row: int) -> tuple[tuple[int, ...], ...]:
+    def shapes(self, row: int) -> Shapes:
         """Return the shape of each part of a row."""
         return tuple(np.shape(column[row]) for column in self.columns)
 
-    def sample(self, row: int) -> Sequence[Any]:
+    def sample(self, row: int) -> Sample:
         """Return a row as an eager function gets it: floats, and arrays that it may change."""
         parts = [column[row] for column in self.columns]
         return [part.copy() if part.ndim else float(part) for part in parts]
+
+    def example_rows(self, group: Ints) -> list[int]:
+        """Choose rows to trace and to check on: the group's first, and a few most unlike it."""
+        first = self.sample(group[0])
+        spread = group[:: -(len(group) // 16 + 1)].tolist()
+        others = sorted(spread, key=lambda row: -_unlikeness(first, self.sample(row)))
+        return [group[0], *others[:4]]
+
+    def examples(self, group: Ints) -> list[Sample]:
+        """Return the samples in `example_rows`, but for repeats of the first."""
+        return distinct([self.sample(row) for row in self.example_rows(group)])
 
     def table(self, group: Ints) -> Floats:
         """Return the rows of one group, each flattened."""

@@ -1,6 +1,42 @@
-"""The one hook by which the compiler watches a function run."""
+"""The one hook by which the compiler watches a function run.
 
+While a trace records, `tracer.get()` gives it, and `Value` tells it what happens. At all other
+times, and in other threads, it gives None.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any, Protocol
 
-tracer: ContextVar[Any] = ContextVar("tracer", default=None)  # None, unless a trace is recording
+if TYPE_CHECKING:
+    from autograd.value import Value
+
+
+class Tracer(Protocol):
+    """What the engine tells a trace. Any of these may raise `TraceError`."""
+
+    def record(self, node: Value) -> Value:
+        """An op made `node`. Return what the caller is to get."""
+
+    def wrap(self, leaf: Value, data: Any) -> Any:
+        """`Value(data)` is making `leaf`. Return its number."""
+
+    def detach(self, node: Value) -> Value:
+        """Return a leaf that has the number of `node` on every row."""
+
+    def read(self, node: Value, how: str = ...) -> None:
+        """The number of `node` is leaving the graph. `how` is a verb, for the message."""
+
+    def write(self, node: Value) -> None:
+        """`node.data` is being assigned."""
+
+    def node(self, x: Value) -> Value:
+        """Return the node that `x` stands for: itself, unless it is a stand-in for an input."""
+
+    def add_inputs(self, numbers: Sequence[float]) -> list[Value]:
+        """Return stand-ins for numbers that differ from row to row."""
+
+
+tracer: ContextVar[Tracer | None] = ContextVar("tracer", default=None)

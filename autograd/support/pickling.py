@@ -6,11 +6,12 @@ node's state begins with the nodes below it that they have not met, leaves first
 
 import sys
 import threading
-from typing import Any, Self, cast
+from typing import Any, cast
 from weakref import ref
 
 from autograd.graph import order
 from autograd.support import functions, micrograd, scopes
+from autograd.support.hook import tracer
 
 # Released pickles name these modules by the paths that they had in the release.
 sys.modules.update(
@@ -34,6 +35,8 @@ class Picklable:
     __slots__ = ()
 
     def __getstate__(self: Any) -> State:
+        if trace := tracer.get():
+            trace.read(self, "copies")
         attributes, slots = cast(State, object.__getstate__(self))
         if not self.operands:
             return attributes, slots
@@ -50,7 +53,9 @@ class Picklable:
             if name != "_below":
                 object.__setattr__(self, name, x)
 
-    def __copy__(self) -> Self:
+    def __copy__(self: Any) -> Any:
+        if trace := tracer.get():
+            trace.read(self, "copies")
         twin = object.__new__(type(self))
         twin.__setstate__(cast(State, object.__getstate__(self)))
         return twin

@@ -14,6 +14,7 @@ from autograd.graph import (
     sweep,
 )
 from autograd.support.floats import show
+from autograd.support.hook import tracer
 from autograd.text.notation import name_of, partial, signed
 from autograd.value import Value
 
@@ -49,6 +50,8 @@ class Step:
 def steps(root: Value) -> list[Step]:
     """List the steps that `root.backward()` takes from zeroed gradients. `.grad` is untouched."""
     require_value(root, "the root")
+    if trace := tracer.get():
+        trace.read(root, "lists the steps of")
     taken: list[Step] = []
     so_far: dict[Value, float] = {}
 
@@ -86,6 +89,8 @@ def paths(root: Value, variable: Value) -> Iterator[Path]:
     """Yield each path from `root` down to `variable`, one at a time: there may be very many."""
     require_value(root, "the root")
     require_value(variable, "the variable")
+    if trace := tracer.get():
+        trace.read(root, "lists the paths of")
     nodes = order(root)
     refuse_twins(nodes, [variable])
     useful = downstream(nodes, [variable])

@@ -11,7 +11,8 @@ from typing import NamedTuple
 from autograd import ops
 from autograd.compiled.lower.simplify import Fused, Node, Operand, Vector, simplify
 from autograd.compiled.padded import present
-from autograd.compiled.trace.tracer import Trace, refuse
+from autograd.compiled.trace.refusal import refuse
+from autograd.compiled.trace.tracer import Trace
 from autograd.graph import is_built_in, is_constant
 from autograd.op import Op
 

@@ -13,7 +13,8 @@ from autograd.compiled.lower.bundles import Bundle, is_custom
 from autograd.compiled.lower.simplify import Fused, Vector
 from autograd.compiled.padded import present
 from autograd.compiled.run import codes as c
-from autograd.compiled.trace.tracer import Trace, TraceError, refuse
+from autograd.compiled.trace.refusal import TraceError, raised_at, refuse
+from autograd.compiled.trace.tracer import Trace
 from autograd.graph import is_constant
 from autograd.op import Op
 from autograd.support.floats import number
@@ -131,7 +132,7 @@ class Forward(Builder):
         except (TraceError, MemoryError):
             raise
         except Exception as error:
-            refuse(f"{what} does not work on Values ({error})")
+            refuse(f"{what} does not work on Values ({error})", raised_at(error))
 
     def _apply(self, op: Op, columns: list[Refs]) -> Refs:
         """Lower a built-in op, on a column for each operand."""

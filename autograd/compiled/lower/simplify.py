@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from autograd import ops
 from autograd.compiled.lookup import Lookup
-from autograd.compiled.trace.tracer import Trace, refuse
+from autograd.compiled.trace.refusal import refuse
+from autograd.compiled.trace.tracer import Trace
 from autograd.graph import dot_parts, is_constant
 from autograd.op import Op
 from autograd.value import Value
@@ -52,8 +53,7 @@ def simplify(trace: Trace) -> list[Node]:
 
 class _Simplifier:
     def __init__(self, trace: Trace) -> None:
-        captured = set(trace.captured)
-        computed = [node for node in trace.nodes if node.op and node not in captured]
+        computed, self._sources = trace.nodes, trace.detached
         self._varying: set[Operand] = {*trace.inputs, *computed}
         self._vectors: dict[tuple[Operand, ...], Vector] = {}
         self._tables: dict[int, Vector] = {}
@@ -63,7 +63,7 @@ class _Simplifier:
         self._uses = Counter[Operand](trace.outputs)
         self._uses.update(bias for _, _, bias in dots.values())
         self._uses.update(chain(*(x.items for x in self._vectors.values() if not x.is_scalar)))
-        self._uses.update(chain(*(node.operands for node in computed if node not in dots)))
+        self._uses.update(chain(*(trace.below(node) for node in computed if node not in dots)))
 
         self._absorbed: set[Operand] = set()
         found: list[Node] = []
@@ -76,7 +76,8 @@ class _Simplifier:
 
     def _rewrite(self, node: Value) -> list[Node]:
         op, operands = node.op, node.operands
-        assert op
+        if op is None:  # a detached leaf
+            return [Node(node, ops.same, (self._sources[node],))]
         if op is ops.add or op is ops.total:
             return self._sum(node)
         if isinstance(op, Lookup):

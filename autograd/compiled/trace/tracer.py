@@ -1,212 +1,240 @@
-"""Tracing: run a function on stand-in `Value`s, and refuse what the graph would not record."""
+"""`Trace`: run a function on stand-ins for one sample, and record its graph.
 
-import gc
-import sys
-import threading
+The engine reports to it through support/hook.py. It refuses to let a number that differs from row
+to row leave the graph, since the function could then do something that the graph does not show.
+"""
+
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from autograd import ops
-from autograd.graph import downstream, order
-from autograd.op import Op
+from autograd.compiled.trace.refusal import Line, TraceError, refuse, users_line
+from autograd.graph import order, scopes_of
+from autograd.op import Term
 from autograd.support.floats import number, quiet
-from autograd.support.hook import tracer as _active
-from autograd.support.micrograd import HomeMade
+from autograd.support.hook import tracer
 from autograd.value import Value
 
-# For one sample's graph and its gradient together. Inputs and weights count as nodes.
+Function = Callable[..., Any]
+Sample = Sequence[Any]  # a float or an array of floats for each argument
+
+# For one sample's graph. Inputs and weights count as nodes.
 MAX_NODES = 2_000_000
 MAX_EDGES = 20_000_000
 
 
-class TraceError(RuntimeError):
-    """A function cannot be compiled, because one sample's graph would not hold for the others."""
+class Input(Value):
+    """A stand-in for what is a float in an eager run: a number that comes from the sample alone.
 
+    It is no part of the graph: `Trace.record` puts its `node` in its place.
+    """
 
-def refuse(cause: str) -> NoReturn:
-    """Raise a `TraceError` for this cause."""
-    raise TraceError(
-        f"cannot compile this function: {cause}. To run it as it is, one sample at a time, pass "
-        "compiled=False to fit or predict, or call backward() yourself"
-    )
+    __slots__ = ("node",)
+
+    def __init__(self, node: Value) -> None:
+        super().__init__(node._data)
+        self.node, self.op, self.operands, self._inputs = node, ops.same, (node,), (node._data,)
+
+    # Floats are equal by value and `Value`s by identity, so these two would quietly differ.
+
+    def __eq__(self, other: object) -> bool:
+        if tracer.get():
+            refuse("it compares an input with ==; use where or pick")
+        return super().__eq__(other)
+
+    def __hash__(self) -> int:
+        if tracer.get():
+            refuse("it looks an input up in a dict or a set; use pick")
+        return super().__hash__()
+
+    def __copy__(self) -> Self:
+        return self  # as a float does
+
+    def __deepcopy__(self, memo: object) -> Self:
+        return self
 
 
 class Trace:
     """The graph of `function` on one sample.
 
-    `nodes` is in topological order. Its leaves are `inputs`, `parameters` and `captured`: any
-    other `Value` that the function used and did not compute. `outputs` is the flattened result.
+    `outputs` is the flattened result, and `nodes` is what the call made on the way to it, in
+    topological order. Below those lie `inputs`, `parameters` and `captured`: any other `Value`.
+    With `locate`, `lines` says where the user's code made each node.
     """
 
     def __init__(
-        self, function: Callable[..., Any], sample: Sequence[Any], parameters: Sequence[Value]
+        self,
+        function: Function,
+        sample: Sample,
+        parameters: Sequence[Value],
+        *,
+        locate: bool = False,
     ) -> None:
         self.parameters = parameters
+        self.inputs: list[Value] = []  # the sample's numbers, then any noise
         self.made: list[Value] = []  # every node made while recording, oldest first
-        self.detached: list[Value] = []
-        self.read: dict[Value, float] = {}  # captured Values whose number is frozen in the graph
-        self._edges, self._leaves = 0, len(parameters) + sum(map(np.size, sample))
-        _refuse_large(self._leaves, 0)
-        self.inputs: list[Value] = [_Data(x) for part in sample for x in np.ravel(part).tolist()]
-        self._varying = {*self.inputs, *parameters}
+        self.of_inputs: set[Value] = set()  # the nodes that depend on inputs and constants alone
+        self.detached: dict[Value, Value] = {}  # a leaf, and the node whose number it takes
+        self.frozen: dict[Value, float] = {}  # the Values whose number was read, and that number
+        self.lines: dict[Value, Line | None] = {}
+        self._locate, self._leaves, self._edges = locate, 0, 0
+        self._varying: set[Value] = set()  # filled in by `varies`, up to `made[_sorted]`
+        self._sorted = 0
 
-        stand_ins = iter(self.inputs)
-        arguments = [
-            np.fromiter(stand_ins, object, np.size(x)).reshape(np.shape(x)) for x in sample
-        ]
-        try:
-            with self.recording():
-                result = function(*(x[()] for x in arguments))
-        finally:
-            for node in self.inputs + self.made:
-                node.__class__ = Value
-        self.shape, self.outputs = flatten(result)
-
-        self.nodes = order(*(x for x in self.outputs if isinstance(x, Value)))
-        known = {*self.inputs, *parameters, *self.made}
-        self.captured = [node for node in self.nodes if node not in known]
-        self._leaves += len(self.captured)
-        _refuse_large(self._leaves + len(self.made), 0)
-        self._refuse_old_nodes()
-
-    def _refuse_old_nodes(self) -> None:
-        old = [node for node in self.captured if node.op]
-        if any(type(op) is HomeMade for op in {node.op for node in self.nodes}):
-            refuse("it has a node with a home-made _backward; declare the rule with Op")
-        if old and not downstream(self.captured, self.parameters).isdisjoint(old):
-            refuse("it uses a Value that was computed from a parameter before the call")
+        self._count_leaves(len(parameters) + sum(map(np.size, sample)))
+        arguments = [self._stand_in(part) for part in sample]
+        with self.recording():
+            result = function(*arguments)
+        self.shape, outputs = flatten(result)
+        self.outputs = [x.node if isinstance(x, Input) else x for x in outputs]
+        self.nodes, self.captured, self.constants = self._behind_outputs()
+        self._count_leaves(len(self.captured))
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        """Watch the nodes made in this block, and every look at their numbers.
-
-        `Value` is patched for that time, so that the eager engine pays nothing for tracing.
-        """
-        with _lock, quiet():
-            before = {name: vars(Value)[name] for name in _PATCHES}
-            token = _active.set(self)
-            try:
-                for name, patch in _PATCHES.items():
-                    setattr(Value, name, patch)
+        """Have the engine report to this trace, in this thread, for this block."""
+        token = tracer.set(self)
+        try:
+            with quiet():
                 yield
-            finally:
-                for name, original in before.items():
-                    setattr(Value, name, original)
-                _active.reset(token)
+        finally:
+            tracer.reset(token)
 
-    def _record(self, node: Value) -> None:
+    # What the engine reports. `hook.Tracer` says what each method is for.
+
+    def record(self, node: Value) -> Value:
         operands = node.operands
         self.made.append(node)
         self._edges += len(operands)
-        _refuse_large(self._leaves + len(self.made), self._edges)
-        if not self._varying.isdisjoint(operands):
-            self._varying.add(node)
+        if self._locate:
+            self.lines[node] = users_line()
+        if self._leaves + len(self.made) > MAX_NODES or self._edges > MAX_EDGES:
+            self._refuse_size()
+        if Input in map(type, operands):
+            node.operands = tuple([x.node if type(x) is Input else x for x in operands])
+            if {Input, float}.issuperset(map(type, operands)):
+                self.of_inputs.add(node)
+                return Input(node)
+        return node
 
+    def wrap(self, leaf: Value, data: Any) -> Any:
+        if not isinstance(data, Input):
+            return data
+        self.detached[leaf], leaf.operands = data.node, ()
+        self.record(leaf)
+        return data._data
 
-def _refuse_large(nodes: int, edges: int) -> None:
-    if nodes > MAX_NODES or edges > MAX_EDGES:
+    def detach(self, node: Value) -> Value:
+        return Value(Input(self.node(node)))  # type: ignore[arg-type]
+
+    def read(self, node: Value, how: str = "compares, tests or reads .data of") -> None:
+        if self.varies(node := self.node(node)):
+            refuse(
+                f"it {how} a Value that depends on an input or a parameter; use where, maximum, "
+                "pick, detach or grad"
+            )
+        for x in order(node):
+            self.frozen[x] = x._data
+            if x in self.detached:
+                self.read(self.detached[x])
+
+    def write(self, node: Value) -> NoReturn:
+        refuse("it assigns to .data")
+
+    def node(self, x: Value) -> Value:
+        return x.node if isinstance(x, Input) else x
+
+    def add_inputs(self, numbers: Sequence[float]) -> list[Value]:
+        leaves = [Value(x) for x in numbers]
+        self.inputs += leaves
+        self.of_inputs.update(leaves)
+        return [Input(leaf) for leaf in leaves]
+
+    # The recorded graph.
+
+    @property
+    def size(self) -> int:
+        """The number of edges and leaves: about what one run of the function costs."""
+        return self._edges + self._leaves
+
+    def below(self, node: Value) -> tuple[Term, ...]:
+        """Return what a node takes its number from."""
+        return (self.detached[node],) if node in self.detached else node.operands
+
+    def varies(self, node: Value) -> bool:
+        """Tell whether a node depends on an input or a parameter."""
+        self._varying = self._varying or set(self.parameters)
+        for new in self.made[self._sorted :]:
+            below = self.below(new)
+            if not (self._varying.isdisjoint(below) and self.of_inputs.isdisjoint(below)):
+                self._varying.add(new)
+        self._sorted = len(self.made)
+        return node in self._varying or node in self.of_inputs
+
+    def _stand_in(self, part: Any) -> Any:
+        entries = np.fromiter(self.add_inputs(np.ravel(part).tolist()), object, np.size(part))
+        return entries.reshape(np.shape(part))[()]
+
+    def _behind_outputs(self) -> tuple[list[Value], list[Value], list[float]]:
+        """Return the nodes, the captured `Value`s and the constants that the outputs depend on."""
+        needed = dict.fromkeys(self.outputs)  # a set that keeps its order
+        nodes = []
+        for node in reversed(self.made):
+            if node in needed:
+                nodes.append(node)
+                needed.update(dict.fromkeys(self.below(node)))
+        known = {*self.inputs, *self.parameters, *nodes}
+        rest = [x for x in needed if x not in known]
+        captured = [x for x in rest if isinstance(x, Value)]
+        return nodes[::-1], captured, [x for x in rest if not isinstance(x, Value)]
+
+    def _count_leaves(self, count: int) -> None:
+        self._leaves += count
+        if self._leaves + len(self.made) > MAX_NODES:
+            self._refuse_size()
+
+    def _refuse_size(self) -> NoReturn:
+        large = f"Its weights and inputs alone are {self._leaves:,}"
+        if self._edges > MAX_EDGES or self._leaves < len(self.made):
+            large = _largest_part(self.made, by_edges=self._edges > MAX_EDGES)
         raise TraceError(
-            f"cannot compile this function: one sample's graph, with its gradient, has more than "
-            f"{MAX_NODES:,} nodes or {MAX_EDGES:,} edges. Make the net or the sample smaller, or "
-            "take it to PyTorch; compiled=False has no limit, but would be very slow"
+            f"cannot compile this function: one sample's graph has more than {MAX_NODES:,} nodes "
+            f"or {MAX_EDGES:,} edges. {large}. Make that smaller, or take the net to PyTorch; "
+            "compiled=False has no limit, but would be very slow"
         )
 
 
-class _Data(Value):
-    """A number that comes from the sample alone, so is a float in an eager run.
+def _largest_part(nodes: list[Value], *, by_edges: bool) -> str:
+    """Name the innermost scope that holds a third of the graph, judging by a sample of nodes."""
+    sizes: Counter[tuple[str, ...]] = Counter()
+    for node in nodes[:: len(nodes) // 10_000 + 1]:
+        names = tuple(scope.name for scope in scopes_of(node))
+        for depth in range(len(names) + 1):
+            sizes[names[:depth]] += len(node.operands) if by_edges else 1
+    large = [path for path, size in sizes.items() if 3 * size >= sizes[()]]
+    path = max(large, key=lambda path: (len(path), sizes[path]))
+    found = (
+        f"{sizes[path] / sizes[()]:.0%} of it is in {' → '.join(path)}, and it" if path else "It"
+    )
+    line = users_line()
+    return f"{found} passed the limit" + (f" at line {line[1]} of {line[0]}" if line else "")
 
-    Floats are equal by value and `Value`s by identity, so `==` and hashing would quietly differ.
-    """
 
-    __slots__ = ()
-
-    def __eq__(self, other: object) -> bool:
-        refuse("it compares an input with ==; use where or pick")
-
-    def __hash__(self) -> int:
-        if not sys._getframe(1).f_globals.get("__name__", "").startswith("autograd."):
-            refuse("it looks an input up in a dict or a set; use pick")
-        return object.__hash__(self)
-
-
-def flatten(result: Any) -> tuple[tuple[int, ...], list[Value | float]]:
+def flatten(result: Any) -> tuple[tuple[int, ...], list[Term]]:
     """Return the shape of a function's result, and its items in one list."""
     array = np.array(result, dtype=object)
     return array.shape, [x if isinstance(x, Value) else number(x) for x in array.flat]
 
 
-def numbers(items: Sequence[Value | float]) -> list[float]:
+def numbers(items: Sequence[Term]) -> list[float]:
     """Return the number in each item."""
     return [x._data if isinstance(x, Value) else x for x in items]
 
 
-@contextmanager
-def no_collection() -> Iterator[None]:
-    """Pause the cycle collector, which would walk a growing graph again and again."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
-
-
-_lock = threading.RLock()
-_plain_init, _plain_node, _plain_detach = Value.__init__, Value._node, Value.detach
-
-
-def _init(node: Value, data: Any, *args: Any, **options: Any) -> None:
-    """Let a function wrap its input, as in `Value(x)`: in an eager run, x is a float."""
-    wraps = type(node) is Value and type(data) is _Data
-    _plain_init(node, data._data if wraps else data, *args, **options)
-    if wraps and node.op is None and (trace := _active.get()):
-        node.op, node.operands, node._inputs = ops.same, (data,), (data._data,)
-        trace._record(node)
-
-
-def _node(op: Op, operands: tuple[Any, ...]) -> Value:
-    node = _plain_node(op, operands)
-    trace = _active.get()
-    if trace and not (trace.made and trace.made[-1] is node):  # `_node` may call itself
-        trace._record(node)
-        kinds = (_Data, float)
-        if type(node.operands[0]) in kinds and all(type(x) in kinds for x in node.operands):
-            node.__class__ = _Data if any(type(x) is _Data for x in node.operands) else Value
-    return node
-
-
-def _get_data(node: Value) -> float:
-    if trace := _active.get():
-        if node in trace._varying:
-            refuse(
-                "it compares, tests or reads .data of a Value that depends on an input or a "
-                "parameter; use where, maximum, pick or detach"
-            )
-        trace.read.update((x, x._data) for x in order(node))
-    return node._data
-
-
-def _set_data(node: Value, data: float) -> None:
-    if _active.get():
-        refuse("it assigns to .data")
-    node._data = number(data)
-
-
-def _detach(node: Value) -> Value:
-    trace = _active.get()
-    if not trace:
-        return _plain_detach(node)
-    trace.detached.append(Value._node(ops.same, (node,)))
-    return trace.detached[-1]
-
-
-_PATCHES = {
-    "__init__": _init,
-    "_node": staticmethod(_node),
-    "data": property(_get_data, _set_data),
-    "detach": _detach,
-}
+def tracing() -> bool:
+    """Tell whether the running code is being traced."""
+    return tracer.get() is not None

@@ -1,0 +1,241 @@
+"""The check of a trace: an eager run on other rows must do what the traced graph does.
+
+Most often it makes the very same graph, which proves that values and gradients agree for any
+weights. If not, that row is traced too. The two traces must be the same graph, and the second must
+have the eager run's values and gradients.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import cycle, islice
+from typing import Any
+
+import numpy as np
+
+from autograd.compiled.lookup import Lookup
+from autograd.compiled.trace.noise import drawing_from
+from autograd.compiled.trace.refusal import Line, TraceError, raised_at, refuse
+from autograd.compiled.trace.tracer import Function, Sample, Trace, flatten, numbers
+from autograd.compiled.trace.variables import Variables
+from autograd.graph import downstream, is_home_made, order, sweep
+from autograd.op import Term
+from autograd.support.floats import quiet, warn
+from autograd.support.hook import tracer
+from autograd.value import Value
+
+# In edges: the work allowed for rows beyond the first, and for a function that changes a variable.
+_BUDGET, _BUDGET_WITH_STATE = 5_000, 1_000_000
+_MOST_CALLS = 1_000
+_RESET = "If it keeps state, reset that first, as it was called to trace it"
+
+
+def checked_trace(
+    function: Function, samples: Sequence[Sample], parameters: Sequence[Value], *, gradient: bool
+) -> Trace:
+    """Trace `function` on the first sample, and hold that against eager runs on the others."""
+    trace = _trace(function, samples[0], parameters, seed=0)
+    if gradient and len(trace.outputs) != 1:
+        raise ValueError(f"a loss must be one number, but it has the shape {trace.shape}")
+    if not trace.outputs:
+        raise ValueError("the function gave no numbers")
+
+    variables = Variables(function)  # after the first call, which may set things up
+    others = samples[1:] or samples
+    with _shifted_grads([*parameters, *trace.captured] if gradient else []):
+        for seed, sample in enumerate(others[: 1 + _BUDGET // (trace.size + 1)], start=1):
+            _check(trace, function, sample, seed)
+        changed = [variable for variable in variables.found if variable.has_changed()]
+        for variable in changed:
+            if variable.is_generator:
+                cause = "it draws random numbers, which would be the same for every sample"
+                refuse(
+                    f"{cause}; use nn.Dropout, or pass them as data", variables.line_of(variable)
+                )
+        if changed:  # it may only keep a log, or its state may show late
+            calls = min(_BUDGET_WITH_STATE // (trace.size + 1), _MOST_CALLS)
+            for sample in islice(cycle(samples), calls):
+                _check(trace, function, sample, seed=1)
+            warn(
+                f"this function changes `{changed[0].name}` when it is called, but compiled code "
+                "calls it only to trace and check it. For one call a row, pass compiled=False"
+            )
+    return trace
+
+
+def _check(trace: Trace, function: Function, sample: Sample, seed: int) -> None:
+    """Raise `TraceError` unless the trace holds for this sample, with noise from this seed."""
+    shape, eager = _run_eagerly(function, sample, seed)
+    if shape == trace.shape and not _flaw(trace) and _made_again(trace, eager, sample, seed):
+        return
+
+    second = _trace(function, sample, trace.parameters, seed, locate=True)
+    if flaw := _flaw(second):
+        refuse(flaw[1], _line_of(second, flaw[0]))
+    known = dict(zip(second.inputs, trace.inputs, strict=False))
+    differing = _difference(second, trace.outputs, known, trace.detached)
+    if (
+        differing is not None
+        or second.shape != trace.shape
+        or len(second.inputs) != len(trace.inputs)
+    ):
+        refuse(
+            "another call gave another result than the traced graph does, so it keeps state, draws "
+            f"random numbers or reads a .grad. {_RESET}",
+            _line_of(second, differing),
+        )
+    if shape != second.shape or not _have_same_numbers(second.outputs, eager, trace.parameters):
+        held = {x for node in order(*_values(eager)) for x in numbers([node, *node.operands])}
+        computed = (node for node in second.nodes if node not in second.of_inputs)
+        refuse(
+            f"an eager run on plain numbers gave another result than its graph does. {_RESET}",
+            _line_of(second, next((node for node in computed if node.data not in held), None)),
+        )
+
+
+def _trace(
+    function: Function, sample: Sample, weights: Sequence[Value], seed: int, *, locate: bool = False
+) -> Trace:
+    try:
+        with drawing_from(np.random.default_rng(seed)):
+            return Trace(function, sample, weights, locate=locate)
+    except (TraceError, MemoryError):
+        raise
+    except Exception as error:
+        failure = error
+    _run_eagerly(function, sample, seed)  # if this fails too, its error is the one to show
+    try:
+        refuse(
+            f"it works on plain numbers but not on Values ({type(failure).__name__}: {failure})",
+            raised_at(failure),
+        )
+    except TraceError as error:
+        raise error from failure
+
+
+def _run_eagerly(
+    function: Function, sample: Sample, seed: int
+) -> tuple[tuple[int, ...], list[Term]]:
+    token = tracer.set(None)  # a traced function may itself compile another
+    try:
+        with quiet(), np.errstate(all="ignore"), drawing_from(np.random.default_rng(seed)):
+            return flatten(function(*(np.copy(x) if np.ndim(x) else x for x in sample)))
+    finally:
+        tracer.reset(token)
+
+
+@contextmanager
+def _shifted_grads(leaves: Sequence[Value]) -> Iterator[None]:
+    """Change each `.grad` for a while, as training does, to show a function that reads one."""
+    grads = [leaf.grad for leaf in leaves]
+    for leaf, grad in zip(leaves, grads, strict=True):
+        leaf.grad = grad + 1.0
+    try:
+        yield
+    finally:
+        for leaf, grad in zip(leaves, grads, strict=True):
+            leaf.grad = grad
+
+
+def _flaw(trace: Trace) -> tuple[Value, str] | None:
+    """Find a node that no compiled graph may hold, and say why."""
+    old = [node for node in trace.captured if node.op]
+    behind = order(*old)
+    for node in *trace.nodes, *behind:
+        if is_home_made(node):
+            return node, "it has a node with a home-made _backward; declare the rule with Op"
+    varying = downstream(behind, [*trace.parameters, *trace.inputs]) if old else set()
+    for node in varying.intersection(old):
+        return node, f"it uses a Value that was computed from a parameter before the call. {_RESET}"
+    return None
+
+
+def _made_again(trace: Trace, eager: list[Term], sample: Sample, seed: int) -> bool:
+    """Tell whether an eager run made the traced graph, with floats for what the inputs decide."""
+    row = [x for part in sample for x in np.ravel(part).tolist()]
+    row += np.random.default_rng(seed).random(len(trace.inputs) - len(row)).tolist()
+    known: dict[Any, Term] = dict(zip(trace.inputs, row, strict=True))
+    with quiet():
+        for node in trace.nodes:
+            if node.op and node in trace.of_inputs:
+                known[node] = node.op(*map(known.get, node.operands, node.operands))
+    return _difference(trace, eager, known, {}) is None
+
+
+def _difference(
+    trace: Trace,
+    outputs: Sequence[Term],
+    known: Mapping[Value, Term],
+    detached: Mapping[Value, Value],
+) -> Term | None:
+    """Find where a trace differs from the graph behind `outputs`, by giving each node its twin.
+
+    `known` holds twins to begin with, and `detached` the sources of the other graph's leaves.
+    """
+    twins: dict[Term, Term] = {x: x for x in (*trace.parameters, *trace.constants)}
+    twins.update(known.items())
+
+    def pair_up(ours: Sequence[Term], theirs: Sequence[Term]) -> bool:
+        expected = tuple(map(twins.setdefault, ours, theirs))
+        if len(ours) != len(theirs):
+            return False
+        return expected == tuple(theirs) or all(map(_is_same, expected, theirs))
+
+    if not pair_up(trace.outputs, outputs):
+        return trace.outputs[0]
+    for node in reversed(trace.nodes):
+        if node in known or node not in twins:
+            continue
+        twin = twins[node]
+        if not isinstance(twin, Value) or (twin is node and trace.varies(node)):  # kept since then
+            return node
+        if isinstance(node.op, Lookup):  # its first operand is the entry that this row chose
+            same_op = isinstance(twin.op, Lookup) and twin.op.table is node.op.table
+            ours, theirs = node.operands[1:], twin.operands[1:]
+        else:
+            same_op, ours = twin.op is node.op, trace.below(node)
+            theirs = (detached[twin],) if twin in detached else twin.operands
+        if not (same_op and pair_up(ours, theirs)):
+            return node
+
+    # A captured Value may also be one that each call makes anew, with the same number.
+    fresh = [x for x in trace.captured if twins.get(x, x) is not x]
+    weights = set(trace.parameters) if fresh else set()
+    for node in fresh:
+        twin = twins[node]
+        if twin in weights or twin in detached or not _is_same(*numbers([node, twin])):
+            return node
+        if isinstance(twin, Value) and twin.op is not node.op:
+            return node
+    return None
+
+
+def _is_same(a: Term, b: Term) -> bool:
+    if isinstance(a, Value) or isinstance(b, Value):
+        return a is b
+    return math.isclose(a, b, rel_tol=1e-13) or (math.isnan(a) and math.isnan(b))
+
+
+def _have_same_numbers(ours: list[Term], theirs: list[Term], weights: Sequence[Value]) -> bool:
+    """Tell whether two results agree but for rounding, and their gradients too."""
+    found = []
+    for outputs in ours, theirs:
+        roots = _values(outputs) if weights else []
+        gradients = sweep(order(*roots), dict.fromkeys(roots, 1.0))
+        found.append([*numbers(outputs), *(gradients.get(w, 0.0) for w in weights)])
+    scale = np.abs(np.nan_to_num(found[1], posinf=0, neginf=0)).max()
+    return np.allclose(*found, rtol=1e-9, atol=1e-13 * max(scale, 1), equal_nan=True)
+
+
+def _values(items: Sequence[Term]) -> list[Value]:
+    return [x for x in items if isinstance(x, Value)]
+
+
+def _line_of(trace: Trace, x: Term | None) -> Line | None:
+    """Return the line that made a node, or else first used it, or else made the last node."""
+    if x in trace.lines:
+        return trace.lines[x]
+    users = (node for node in trace.nodes if any(operand is x for operand in node.operands))
+    return next(map(trace.lines.get, [*users, *trace.made[-1:]]), None)

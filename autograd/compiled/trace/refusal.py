@@ -1,0 +1,50 @@
+"""`TraceError`, and finding the line of the user's code that it is about."""
+
+import linecache
+import sys
+import traceback
+from collections.abc import Iterable
+from types import FrameType
+from typing import NoReturn
+
+Line = tuple[str, int]  # a file's name, and a line's number
+
+_LIBRARIES = {"autograd", "nn", "numpy", *sys.stdlib_module_names} - {"__main__"}
+
+
+class TraceError(RuntimeError):
+    """A function cannot be compiled, because one sample's graph would not hold for the others."""
+
+
+def refuse(cause: str, line: Line | None = None) -> NoReturn:
+    """Raise a `TraceError` for this cause, at `line` or else at the user's line that is running."""
+    place = ""
+    if line := line or users_line():
+        source = linecache.getline(*line).strip()
+        place = f"At line {line[1]} of {line[0]}{f', `{source}`' if source else ''}. "
+    raise TraceError(
+        f"cannot compile this function: {cause}. {place}To run it as it is, one sample at a time, "
+        "pass compiled=False to fit or predict, or call backward() yourself"
+    )
+
+
+def users_line() -> Line | None:
+    """Return the innermost line of the user's that is running."""
+    return _first_users(traceback.walk_stack(sys._getframe()))
+
+
+def raised_at(error: BaseException) -> Line | None:
+    """Return the innermost line of the user's that an error came through."""
+    return _first_users(reversed([*traceback.walk_tb(error.__traceback__)]))
+
+
+def _first_users(frames: Iterable[tuple[FrameType, int]]) -> Line | None:
+    for frame, number in frames:
+        if is_users(frame.f_globals.get("__name__")):
+            return frame.f_code.co_filename, number
+    return None
+
+
+def is_users(module: object) -> bool:
+    """Tell whether the module of this name is the user's own."""
+    return str(module).partition(".")[0] not in _LIBRARIES

@@ -1,0 +1,156 @@
+"""The variables that a function's code names, and whether they change.
+
+A few eager runs cannot show what happens rarely or late: two dropout masks often agree by chance,
+and a counter may matter only after a warm-up. But the generator or the counter changes at once.
+"""
+
+import dis
+import itertools
+import pickle
+import random
+import sys
+from collections import deque
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import BuiltinMethodType, CodeType, FunctionType, MemberDescriptorType, MethodType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd.compiled.trace.refusal import Line, is_users
+from autograd.value import Value
+
+Read = Callable[[], Any]
+
+_GENERATORS = random.Random, np.random.Generator, np.random.RandomState
+_WRAPPERS = MethodType, BuiltinMethodType, partial, property, staticmethod, classmethod
+_WRAPPED = "__self__", "__func__", "func", "args", "keywords", "fget"
+_DEFAULTS = "__defaults__", "__kwdefaults__"
+_CONTAINERS = list, tuple, deque, dict
+_OURS = "autograd.", "nn."
+_IMPLIED = "__call__", "__getitem__", "__wrapped__", "forward"  # run without being named
+_MOST = 20_000  # variables to look into, nearest first
+_ITEMS = 64  # from each end of a list or a dict
+_ENTRIES = 1_000_000  # in the largest array whose numbers are compared
+
+
+class Variable(NamedTuple):
+    """A place that a function can read, with what it held when it was found."""
+
+    name: str
+    read: Read
+    held: Any
+    state: object
+
+    @property
+    def is_generator(self) -> bool:
+        """Whether it holds a generator of random numbers."""
+        return isinstance(self.held, _GENERATORS)
+
+    def has_changed(self) -> bool:
+        """Tell whether it held plain data, and holds something else by now."""
+        return self.state is not None and _state(_now(self.read)) != self.state
+
+    def was_replaced(self) -> bool:
+        """Tell whether it holds another object by now. A result that a call left does not count."""
+        if self.state is not None or _now(self.read) is self.held:
+            return False
+        is_array = isinstance(self.held, np.ndarray) and self.held.size
+        entry = self.held.flat[0] if is_array else self.held
+        return not (isinstance(entry, Value) and entry.op)
+
+
+class Variables:
+    """Lists the variables of a function: those that it names, and so on for what they hold."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._users: dict[str, CodeType | None] = dict.fromkeys(_IMPLIED)  # who uses each name
+        count = -1
+        while count < len(self._users):  # a function found late may name more of an earlier object
+            count = len(self._users)
+            self.found = [Variable("", lambda: function, function, None)]
+            seen = set()
+            for outer in itertools.islice(self.found, _MOST):
+                for name, read in self._places(outer) if id(outer.held) not in seen else ():
+                    held = _now(read)
+                    self.found.append(Variable(name, read, held, _state(held)))
+                seen.add(id(outer.held))
+
+    def differ(self) -> bool:
+        """Tell whether any variable has been assigned or changed since it was found."""
+        return any(x.has_changed() or x.was_replaced() for x in self.found)
+
+    def line_of(self, variable: Variable) -> Line | None:
+        """Return a line of the user's code that names a variable."""
+        if code := self._users.get(variable.name):
+            for instruction in dis.get_instructions(code):
+                line = instruction.positions and instruction.positions.lineno
+                if line and instruction.argval == variable.name:
+                    return code.co_filename, line
+        return None
+
+    def _places(self, outer: Variable) -> Iterator[tuple[str, Read]]:
+        """Yield what can be read through a variable. An item goes by the name of its holder."""
+        x, name = outer.held, outer.name
+        if isinstance(x, FunctionType):
+            for free, cell in zip(x.__code__.co_freevars, x.__closure__ or (), strict=True):
+                yield free, partial(getattr, cell, "cell_contents")
+            if is_users(x.__globals__.get("__name__")):
+                yield from ((key, partial(getattr, x, key)) for key in _DEFAULTS)
+                for key in self._learn_names(x.__code__):
+                    yield (
+                        key,
+                        partial((x.__globals__ if key in x.__globals__ else sys.modules).get, key),
+                    )
+        elif isinstance(x, _WRAPPERS):
+            yield from ((name, partial(getattr, x, key, None)) for key in _WRAPPED)
+        elif isinstance(x, _CONTAINERS):
+            keys = list(x) if isinstance(x, dict) else range(len(x))
+            if keys and not (isinstance(x[keys[0]], Value) and len(keys) > 8):  # a row of weights
+                for key in dict.fromkeys([*keys[:_ITEMS], *keys[-_ITEMS:]]):
+                    yield name, partial(lambda key: outer.read()[key], key)
+        if outer.state is None and not isinstance(x, Value):
+            yield from self._attributes(x)
+
+    def _attributes(self, x: Any) -> Iterator[tuple[str, Read]]:
+        """Yield the attributes that the user's code names, and all those of a layer or an op."""
+        kinds = x.__mro__ if isinstance(x, type) else type(x).__mro__
+        is_ours = callable(x) and any(kind.__module__.startswith(_OURS) for kind in kinds)
+        own = getattr(x, "__dict__", {})
+        for key in own:
+            if key in self._users or (is_ours and not isinstance(x, type)):
+                yield key, partial(own.get, key)
+        for kind in kinds:
+            for key, member in vars(kind).items() if is_users(kind.__module__) else ():
+                if key in self._users:
+                    is_slot = isinstance(member, MemberDescriptorType)
+                    yield key, partial(getattr, x, key) if is_slot else partial(vars(kind).get, key)
+
+    def _learn_names(self, code: CodeType) -> list[str]:
+        """Return the names that this code uses, with those of the functions inside it."""
+        names = list(code.co_names)
+        for name in *names, *code.co_freevars:
+            self._users[name] = self._users.get(name) or code
+        for inner in code.co_consts:
+            names += self._learn_names(inner) if isinstance(inner, CodeType) else []
+        return names
+
+
+def _now(read: Read) -> Any:
+    try:
+        return read()
+    except (AttributeError, LookupError, TypeError, ValueError):  # it is empty, or gone
+        return None
+
+
+def _state(x: Any) -> object:
+    """Return something to compare plain data by, or None for any other object."""
+    if isinstance(x, int | float | str | np.number | itertools.count):
+        return repr(x)  # so a nan equals itself
+    if isinstance(x, (*_CONTAINERS, set)):
+        return len(x)
+    if isinstance(x, np.ndarray) and x.dtype != object and x.size <= _ENTRIES:
+        return x.tobytes()
+    if isinstance(x, random.SystemRandom):
+        return object()  # it has no state, and never repeats itself
+    return pickle.dumps(x) if isinstance(x, _GENERATORS) else None
