@@ -20,6 +20,7 @@ lint: .venv/test.installed
 	$(BIN)/mypy
 
 bench: .venv/bench.installed
+	$(BIN)/python benchmarks/jobs.py
 	$(BIN)/python benchmarks/eager.py
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/costs.py

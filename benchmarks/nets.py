@@ -3,19 +3,22 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+import autograd
 import nn
+
+TAGS = 17
 
 
 @dataclass
 class Work:
-    """One training job. `kind` tells the peers which net to build from our weights."""
+    """One training job. The peers build their nets from our model's weights."""
 
     title: str
-    kind: str
     build: Callable[[], nn.Module]
     data: Callable[[], tuple[Any, Any]]
     batch: int
@@ -24,6 +27,7 @@ class Work:
     optimizer: str = "Adam"
     lr: float = 0.001
     weight_decay: float = 0.0
+    dropout: float = 0.0
 
     def model(self) -> nn.Module:
         random.seed(0)
@@ -35,13 +39,13 @@ class Work:
         options |= {"batch_size": self.batch, "epochs": epochs, "seed": 0, "progress": False}
         return nn.fit(model, X, y, loss=getattr(nn, self.loss), optimizer=optimizer, **options).loss
 
-    def orders(self, n: int, epochs: int) -> list[Any]:
+    def orders(self, n: int, epochs: int) -> list[list[Any]]:
         """Return the batches of each epoch, as `fit` shuffles them with seed 0."""
         shuffler, order, orders = np.random.default_rng(0), np.arange(n), []
         for _ in range(epochs):
             if n > self.batch:
                 shuffler.shuffle(order)
-            orders.append(order.reshape(-1, self.batch).copy())
+            orders.append(np.split(order.copy(), range(self.batch, n, self.batch)))
         return orders
 
 
@@ -73,6 +77,51 @@ def mnist(*shape: int) -> Callable[[], tuple[Any, Any]]:
     return load
 
 
+def sentences(words: int, count: int = 1000, longest: int = 60) -> tuple[Any, Any]:
+    """Draw lists of words by Zipf's law. A word's tag depends on it and on the word before."""
+    rng = np.random.default_rng(0)
+    shares = 1 / np.arange(1, words + 1)
+    usual_tag = rng.integers(TAGS, size=words)
+    lengths = rng.integers(3, longest + 1, count)
+    text = rng.choice(words, lengths.sum(), p=shares / shares.sum())
+    X = np.split(text, lengths.cumsum()[:-1])
+    y = [(usual_tag[x] + np.r_[0, usual_tag[x[:-1]] % 2]) % TAGS for x in X]
+    return [x.tolist() for x in X], [tags.tolist() for tags in y]
+
+
+def tagging(words: int, count: int = 1000, longest: int = 60) -> Work:
+    def build() -> nn.Module:
+        lstm = nn.Recurrent(nn.LSTMCell(16, 16), return_sequences=True)
+        return nn.Sequential(nn.Embedding(words, 16), lstm, nn.Linear(16, TAGS))
+
+    data = partial(sentences, words, count, longest)
+    return Work(f"a tagger with {words:,} words", build, data, 32, 20, lr=0.01)
+
+
+def with_dropout() -> nn.Module:
+    return nn.Sequential(nn.Linear(64, 32), nn.ReLU(), nn.Dropout(0.2), nn.Linear(32, 10))
+
+
+class OwnLayers(nn.Module):
+    """The digits MLP as a student of micrograd writes it, with `neuron(w, x, b)` for w·x + b."""
+
+    def __init__(self, neuron: Callable[..., Any]) -> None:
+        def row(n: int) -> list[nn.Parameter]:
+            return [nn.Parameter(random.gauss(0, 0.1)) for _ in range(n)]
+
+        self.neuron = neuron
+        self.w1, self.b1 = [row(64) for _ in range(32)], row(32)
+        self.w2, self.b2 = [row(32) for _ in range(10)], row(10)
+
+    def forward(self, x: Any) -> Any:
+        h = [self.neuron(w, x, b).relu() for w, b in zip(self.w1, self.b1, strict=True)]
+        return [self.neuron(w, h, b) for w, b in zip(self.w2, self.b2, strict=True)]
+
+
+def summed(ws: Any, xs: Any, b: Any) -> Any:
+    return sum((w * x for w, x in zip(ws, xs, strict=True)), b)
+
+
 def small_cnn() -> nn.Module:
     layers = nn.Conv2d(1, 8, 3), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten(), nn.Linear(72, 10)
     return nn.Sequential(*layers)
@@ -91,13 +140,20 @@ def lenet() -> nn.Module:
 
 
 _HINGE = {"loss": "hinge", "optimizer": "SGD", "lr": 0.1, "weight_decay": 2e-4}
+# Those whose single updates are timed too.
 WORK = {
-    "moons": Work(
-        "moons 2-16-16-1", "mlp", lambda: nn.MLP(2, [16, 16, 1]), moons, 100, 2000, **_HINGE
-    ),
-    "digits": Work("digits 64-32-10", "mlp", lambda: nn.MLP(64, [32, 10]), digits(64), 32, 50),
-    "cnn": Work("digits CNN", "cnn", small_cnn, digits(1, 8, 8), 32, 20),
-    "lstm": Work("digits LSTM", "lstm", lstm, digits(8, 8), 32, 10),
-    "mnist": Work("MNIST 784-128-10", "mlp", lambda: nn.MLP(784, [128, 10]), mnist(784), 64, 10),
-    "lenet": Work("MNIST LeNet-5", "cnn", lenet, mnist(1, 28, 28), 64, 2),
+    "moons": Work("moons 2-16-16-1", lambda: nn.MLP(2, [16, 16, 1]), moons, 100, 2000, **_HINGE),
+    "digits": Work("digits 64-32-10", lambda: nn.MLP(64, [32, 10]), digits(64), 32, 50),
+    "cnn": Work("digits CNN", small_cnn, digits(1, 8, 8), 32, 20),
+    "lstm": Work("digits LSTM", lstm, digits(8, 8), 32, 10),
+    "mnist": Work("MNIST 784-128-10", lambda: nn.MLP(784, [128, 10]), mnist(784), 64, 10),
+    "lenet": Work("MNIST LeNet-5", lenet, mnist(1, 28, 28), 64, 2),
+}
+JOBS = {
+    **WORK,
+    "tagger": tagging(5000),
+    "tagger40": tagging(40),
+    "dropout": Work("digits 64-32-10 with dropout", with_dropout, digits(64), 32, 50, dropout=0.2),
+    "sum": Work("digits 64-32-10 as sum(w * x)", partial(OwnLayers, summed), digits(64), 32, 50),
+    "dot": Work("the same with dot", partial(OwnLayers, autograd.dot), digits(64), 32, 50),
 }

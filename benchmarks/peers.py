@@ -1,11 +1,14 @@
 """The same training in PyTorch, JAX and micrograd, from our weights and on our batches.
 
 Each function prepares a peer and returns `run`, which trains and gives (seconds, epoch losses).
-Building the net, compiling and cutting the batches are not timed; for `nn.fit`, the batches are.
+But for `pytorch_job`, building the net, compiling and cutting the batches are not timed.
 """
 
+import gc
+import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from statistics import median
 from typing import Any
 
 import jax
@@ -14,10 +17,29 @@ import numpy as np
 import torch
 from micrograd.nn import MLP
 from nets import Work
+from torch.nn.utils.rnn import pad_sequence
 
 jax.config.update("jax_enable_x64", True)
 
 Run = Callable[[], tuple[float, list[float]]]
+
+
+def thread_counts() -> list[int]:
+    """Return the numbers of threads that PyTorch is tried with."""
+    return sorted({1, 2, min(os.cpu_count() or 1, 8)})
+
+
+def race(runs: dict[str, Run], rounds: int) -> dict[str, tuple[float, list[float]]]:
+    """Run the contenders in turn, and return the median time and the losses of each."""
+    times: dict[str, list[float]] = {name: [] for name in runs}
+    losses = {}
+    for _ in range(rounds):
+        for name, run in runs.items():
+            gc.collect()
+            gc.freeze()  # so that nobody's collector walks the others' objects
+            seconds, losses[name] = run()
+            times[name].append(seconds)
+    return {name: (median(times[name]), losses[name]) for name in runs}
 
 
 def _pairs(state: dict[str, Any]) -> list[tuple[Any, Any]]:
@@ -28,53 +50,104 @@ def _padding(kernel: Any) -> int:
     return 2 if kernel.shape[1:] == (1, 5, 5) else 0  # LeNet-5 pads its input to 32 × 32
 
 
-class _LastState(torch.nn.Module):
-    def forward(self, result: Any) -> Any:
-        return result[1][0][0]
+class _Lstm(torch.nn.LSTM):
+    """An LSTM that gives its output at every time step, or its last."""
+
+    every = False
+
+    def forward(self, x: Any) -> Any:
+        outputs, (h, _) = super().forward(x)
+        return outputs if self.every else h[0]
 
 
-def _torch_net(work: Work, state: dict[str, Any]) -> Any:
+def _torch_net(work: Work, state: dict[str, Any], dtype: Any) -> Any:
     layers: list[Any] = []
-    if work.kind == "lstm":
-        layers += torch.nn.LSTM(8, 24, batch_first=True), _LastState()
-    for w, _ in _pairs(state):
-        if w.ndim == 4:
+    for key, w in state.items():
+        if key.endswith("weight_ih"):
+            layers.append(_Lstm(w.shape[1], len(w) // 4, batch_first=True))
+            layers[-1].every = len(layers) > 1  # a tagger's, behind its embedding
+        elif not key.endswith(".weight"):
+            continue
+        elif key[:-6] + "bias" not in state:
+            layers.append(torch.nn.Embedding(*w.shape))
+        elif w.ndim == 4:
             layers.append(torch.nn.Conv2d(w.shape[1], len(w), w.shape[2], padding=_padding(w)))
             layers += torch.nn.ReLU(), torch.nn.MaxPool2d(2)
         else:
             if layers and isinstance(layers[-1], torch.nn.MaxPool2d):
                 layers.append(torch.nn.Flatten())
-            layers += torch.nn.Linear(*w.shape[::-1]), torch.nn.ReLU()
-    net = torch.nn.Sequential(*layers[:-1]).double()
+            elif layers and isinstance(layers[-1], torch.nn.Linear):
+                layers.append(torch.nn.ReLU())
+                layers += [torch.nn.Dropout(work.dropout)] if work.dropout else []
+            layers.append(torch.nn.Linear(*w.shape[::-1]))
+    net = torch.nn.Sequential(*layers).to(dtype)
     net.load_state_dict(dict(zip(net.state_dict(), map(torch.tensor, state.values()), strict=True)))
     return net
 
 
-def pytorch(work: Work, state: Any, X: Any, y: Any, epochs: int, threads: int, dtype: Any) -> Run:
-    X, y = torch.tensor(X, dtype=dtype), torch.tensor(y)
-    y = y.to(dtype) if work.loss == "hinge" else y
-    data = [[(X[rows], y[rows]) for rows in order] for order in work.orders(len(X), epochs)]
-
-    def loss_of(out: Any, y: Any) -> Any:
-        if work.loss == "hinge":
-            return torch.relu(1 - y * out[:, 0]).mean()
+def _torch_loss(work: Work, out: Any, y: Any) -> Any:
+    if work.loss == "hinge":
+        return torch.relu(1 - y * out[:, 0]).mean()
+    if y.ndim == 1:
         return torch.nn.functional.cross_entropy(out, y)
+    each = torch.nn.functional.cross_entropy(out.flatten(0, 1), y.flatten(), reduction="none")
+    return (each.view_as(y).sum(1) / (y >= 0).sum(1)).mean()  # each sentence's mean, as in `fit`
+
+
+def _torch_batches(work: Work, X: Any, y: Any, epochs: int, dtype: Any) -> Iterator[Iterable[Any]]:
+    """Yield each epoch's batches. Sentences are padded to the longest in their batch."""
+    if isinstance(X, list):
+        X, y = list(map(torch.tensor, X)), list(map(torch.tensor, y))
+
+        def cut(rows: Any) -> tuple[Any, Any]:
+            words = pad_sequence([X[i] for i in rows], batch_first=True)
+            return words, pad_sequence([y[i] for i in rows], batch_first=True, padding_value=-100)
+    else:
+        X = torch.as_tensor(X, dtype=dtype)
+        y = torch.as_tensor(y, dtype=dtype if work.loss == "hinge" else None)
+
+        def cut(rows: Any) -> tuple[Any, Any]:
+            return X[rows], y[rows]
+
+    for order in work.orders(len(X), epochs):
+        yield map(cut, order)
+
+
+def _torch_train(work: Work, net: Any, epochs: Iterable[Iterable[Any]]) -> list[float]:
+    make = getattr(torch.optim, work.optimizer)
+    optimizer = make(net.parameters(), lr=work.lr, weight_decay=work.weight_decay, fused=True)
+    losses = []
+    for batches in epochs:
+        total = count = 0
+        for inputs, targets in batches:
+            optimizer.zero_grad()
+            loss = _torch_loss(work, net(inputs), targets)
+            loss.backward()
+            optimizer.step()
+            total, count = total + loss.item() * len(inputs), count + len(inputs)
+        losses.append(total / count)
+    return losses
+
+
+def pytorch(work: Work, state: Any, X: Any, y: Any, epochs: int, threads: int, dtype: Any) -> Run:
+    data = list(map(list, _torch_batches(work, X, y, epochs, dtype)))
 
     def run() -> tuple[float, list[float]]:
         torch.set_num_threads(threads)
-        net = _torch_net(work, state).to(dtype)
-        make = getattr(torch.optim, work.optimizer)
-        optimizer = make(net.parameters(), lr=work.lr, weight_decay=work.weight_decay, fused=True)
-        losses, start = [], time.perf_counter()
-        for batches in data:
-            total = 0.0
-            for inputs, targets in batches:
-                optimizer.zero_grad()
-                loss = loss_of(net(inputs), targets)
-                loss.backward()
-                optimizer.step()
-                total += loss.item()
-            losses.append(total / len(batches))
+        net = _torch_net(work, state, dtype)
+        start = time.perf_counter()
+        losses = _torch_train(work, net, data)
+        return time.perf_counter() - start, losses
+
+    return run
+
+
+def pytorch_job(work: Work, state: Any, X: Any, y: Any, threads: int) -> Run:
+    def run() -> tuple[float, list[float]]:
+        torch.set_num_threads(threads)
+        start = time.perf_counter()
+        net = _torch_net(work, state, torch.float64)
+        losses = _torch_train(work, net, _torch_batches(work, X, y, work.epochs, torch.float64))
         return time.perf_counter() - start, losses
 
     return run
@@ -128,7 +201,7 @@ def jax_(work: Work, state: Any, X: Any, y: Any, epochs: int, scan: bool) -> Run
         m, v = (jax.tree.map(jnp.zeros_like, weights) for _ in range(2))
         return weights, m, v, jnp.zeros(())
 
-    orders = work.orders(len(X), epochs)
+    orders = np.array(work.orders(len(X), epochs))
     if scan:
         call = jax.jit(lambda carry, epoch: jax.lax.scan(step, carry, epoch), donate_argnums=0)
         data = [(jnp.array(X[order]), jnp.array(y[order])) for order in orders]

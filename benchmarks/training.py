@@ -1,27 +1,24 @@
-"""Time whole training steps through `nn.fit` against the peers: `python benchmarks/training.py`.
+"""Time single training steps through `nn.fit` against the peers: `python benchmarks/training.py`.
 
 Name some of moons, digits, cnn, lstm, mnist and lenet to run only those.
 """
 
-import gc
-import os
 import sys
 import time
-from statistics import median
 
 import numpy as np
 import peers
 import torch
 from nets import WORK, Work
 
-ROUNDS = 7
+ROUNDS = 5
 
 
-def ours(work: Work, X: np.ndarray, y: np.ndarray, *, whole_call: bool) -> peers.Run:
-    """Time `fit` from its first epoch, as the peers are timed, or with all of its set-up."""
+def ours(work: Work, X: np.ndarray, y: np.ndarray) -> peers.Run:
+    """Time `fit` from its first epoch, as the peers are timed. jobs.py counts the set-up too."""
     model = work.model()
     state = model.state_dict()
-    work.fit(model, X, y, 1)  # the first call's start-up is reported by costs.py
+    work.fit(model, X, y, 1)  # loads the kernel
 
     def run() -> tuple[float, list[float]]:
         model.load_state_dict(state)
@@ -33,7 +30,7 @@ def ours(work: Work, X: np.ndarray, y: np.ndarray, *, whole_call: bool) -> peers
                 start = time.perf_counter()
             return 1.0
 
-        losses = work.fit(model, X, y, work.epochs, schedule=None if whole_call else schedule)
+        losses = work.fit(model, X, y, work.epochs, schedule=schedule)
         return time.perf_counter() - start, losses
 
     return run
@@ -44,9 +41,8 @@ def compare(name: str) -> None:
     X, y = work.data()
     epochs = work.epochs
     job = work, work.model().state_dict(), X, y
-    runs = {"stepgrad": ours(work, X, y, whole_call=False)}
-    runs["stepgrad with set-up"] = ours(work, X, y, whole_call=True)
-    for threads in sorted({1, 2, min(os.cpu_count() or 1, 8)}):
+    runs = {"stepgrad": ours(work, X, y)}
+    for threads in peers.thread_counts():
         runs[f"PyTorch, {threads}"] = peers.pytorch(*job, epochs, threads, torch.float64)
         runs[f"PyTorch float32, {threads}"] = peers.pytorch(*job, epochs, threads, torch.float32)
     runs["jax.jit"] = peers.jax_(*job, epochs, scan=False)
@@ -54,14 +50,8 @@ def compare(name: str) -> None:
     if name == "moons":
         runs["micrograd"] = peers.micrograd(*job, 3)
 
-    times: dict[str, list[float]] = {peer: [] for peer in runs}
-    losses = {}
-    for _ in range(ROUNDS):
-        for peer, run in runs.items():
-            gc.collect()
-            gc.freeze()  # so that nobody's collector walks the others' objects
-            seconds, losses[peer] = run()
-            times[peer].append(seconds / (len(losses[peer]) * len(X) / work.batch))
+    results = peers.race(runs, ROUNDS)
+    losses = {peer: curve for peer, (_, curve) in results.items()}
 
     best: dict[str, tuple[float, str]] = {}  # each peer at its best thread count
     for peer in runs:
@@ -70,7 +60,8 @@ def compare(name: str) -> None:
         np.testing.assert_allclose(
             losses[peer][:common], losses["stepgrad"][:common], rtol=tolerance, err_msg=peer
         )
-        entry, family = (median(times[peer]), peer), peer.split(",")[0]
+        step_time = results[peer][0] / (len(losses[peer]) * len(X) / work.batch)
+        entry, family = (step_time, peer), peer.split(",")[0]
         best[family] = min(entry, best.get(family, entry))
 
     print(f"\n{work.title}, batch {work.batch}, {work.optimizer}, {work.epochs} epochs")
