@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import os
+from base64 import b64encode
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from autograd import Value
-from autograd.text.notation import counted
+from autograd.support.files import replace
 from viz.render.dot import to_digraph
-from viz.render.layout import render
-from viz.render.svg import image, tidy, write
+from viz.render.export import export
+from viz.render.layout import NoFontError, render
+from viz.render.svg import themed, tidy, write
 from viz.scene.scene import Scene
 from viz.scene.spec import read_spec
 
@@ -31,10 +34,12 @@ def draw(
     open_dots: bool = False,
     names: Mapping[Any, Any] | None = None,
     vertical: bool = False,
+    digits: int | None = None,
 ) -> Drawing:
     """Draw the graph behind a value: each node's value and gradient, and each edge's local slope.
 
     Give one `Value`, several, a derivative from `grad`, or a mistake from `check_derivative`.
+    A node of your own micrograd-style class is drawn with the gradients that it stores.
 
     - `wrt=w` lights up the paths that make up the gradient of `w`, and lists their products.
     - `grads` is "computed" (`.grad` is neither read nor changed), "stored" for the `.grad` fields,
@@ -45,6 +50,7 @@ def draw(
     - `open_dots=True` shows each `dot` as its products and their sum.
     - `names={value: "name"}` goes before labels, which go before the caller's variable names.
     - `vertical=True` runs from top to bottom.
+    - `digits=2` writes two decimals, in place of four significant digits.
     """
     spec = read_spec(
         roots,
@@ -56,6 +62,7 @@ def draw(
         open_dots=open_dots,
         names=names,
         vertical=vertical,
+        digits=digits,
     )
     return Drawing(Scene(spec))
 
@@ -68,7 +75,7 @@ class Drawing:
         self._digraph = to_digraph(scene)
         self._lines = {box.id: box.lines for box in scene.boxes.values()}
         self._caption = [text for _, text in scene.caption]
-        self._title = describe(scene)
+        self._title = scene.title
         self._svg = ""
 
     @property
@@ -89,20 +96,24 @@ class Drawing:
             raise ValueError(
                 f"a drawing is saved as .svg, .png, .pdf or .dot, but got {str(path)!r}"
             )
-        Path(path).write_bytes(self._bytes(kind))
+        replace(path, self._bytes(kind))
 
     def _bytes(self, kind: str) -> bytes:
         if kind in ("svg", "dot"):
             return (self.svg if kind == "svg" else self._digraph.source).encode()
-        # Sharp on a slide, but within the size of bitmap that Graphviz and viewers can handle.
-        options = "-Gdpi=192 -Gsize=48,32" if kind == "png" else ""
-        return render([self._digraph.source], kind, options)[0]
+        return export(self.svg, [kind], dpi=192)[0]
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        # An untrusted notebook shows only the PNG, and a LaTeX export without the PDF needs
+        # Inkscape. There is no HTML, which an export would prefer and its sanitizer would spoil.
+        bundle = {"image/svg+xml": themed(self.svg)}
+        with suppress(NoFontError):
+            png, pdf = (b64encode(x).decode() for x in export(self.svg, ["png", "pdf"], dpi=96))
+            bundle |= {"image/png": png, "application/pdf": pdf}
+        return bundle
 
     def _repr_svg_(self) -> str:
         return self.svg
-
-    def _repr_html_(self) -> str:
-        return image(self.svg, " ".join([self._title, *self._caption]))
 
     def __repr__(self) -> str:
         return "\n".join([f"<{self._title}>", *self._caption])
@@ -117,7 +128,5 @@ def lay_out(drawings: Sequence[Drawing]) -> None:
 
 
 def describe(scene: Scene) -> str:
-    """Say in a few words what a scene shows, for those who cannot see it."""
-    roots = ", ".join(scene.labels.name(root) for root in scene.spec.roots[:3])
-    boxes = f"{len(scene.boxes)} box{'es' * (len(scene.boxes) != 1)}"
-    return f"Graph of {roots}: {boxes}, {counted(len(scene.arrows), 'arrow')}"
+    """Say in a few words what a scene shows."""
+    return scene.title

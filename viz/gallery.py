@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Sequence
-from html import escape
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -11,13 +10,12 @@ from autograd import Value, grad
 from autograd.graph import require_value
 from autograd.text.naming import given_names, known
 from viz.drawing import FORMATS, Drawing, lay_out
-from viz.render.dot import visible
 from viz.scene.numbers import bounded_order
 from viz.scene.scene import Scene
 from viz.scene.spec import Options, flatten, read_spec
 
 MAX_DRAWINGS = 200
-_SHOWN_BYTES = 500_000  # of a notebook's file, for one output
+_SHOWN_BYTES = 600_000  # of a notebook's file, for one output
 
 
 def derivatives(
@@ -77,18 +75,19 @@ class Gallery(Sequence[Drawing]):
             drawing.save(paths[-1])
         return paths
 
-    def _repr_html_(self) -> str:
-        parts: list[str] = []
+    def _ipython_display_(self) -> None:
+        from IPython.display import display
+
+        lay_out(self._drawings[:10])
+        size = 0
         for k, drawing in enumerate(self._drawings):
-            if sum(map(len, parts)) > _SHOWN_BYTES:
-                rest = ", ".join(self._names[k : k + 3])
-                note = f"{len(self) - k} more ({rest}…): show them with [{k}:], or save(folder)."
-                parts.append(f"<p>{escape(visible(note))}</p>")
+            bundle = drawing._repr_mimebundle_() | {"text/plain": repr(drawing)}
+            size += sum(map(len, bundle.values()))
+            if k and size > _SHOWN_BYTES:
+                some = ", ".join(self._names[k : k + 3])
+                print(f"{len(self) - k} more ({some}…): show them with [{k}:], or save(folder).")
                 break
-            if k % 10 == 0:
-                lay_out(self._drawings[k : k + 10])
-            parts.append(f'<div style="margin-bottom:1em">{drawing._repr_html_()}</div>')
-        return "".join(parts)
+            display(bundle, raw=True)  # type: ignore[no-untyped-call]
 
     def __repr__(self) -> str:
         return "\n\n".join(map(repr, self._drawings))

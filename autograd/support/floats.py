@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from decimal import Decimal
 from dis import opmap
-from numbers import Real
+from numbers import Integral, Real
 from reprlib import repr as short_repr
 from typing import Any
 
@@ -20,6 +20,7 @@ NUMBERS = (float, int, Real, np.bool_, Decimal)
 _OURS = "autograd", "nn", "contextlib"
 _DOMAIN_ERRORS = "math domain error", "expected a"  # the second since Python 3.14
 _quiet = ContextVar("quiet", default=False)
+_decimals: ContextVar[int | None] = ContextVar("decimals", default=None)
 
 
 class PickError(IndexError, ValueError):
@@ -80,9 +81,25 @@ def _is_from_math(error: Exception) -> bool:
     return isinstance(error, ArithmeticError) or str(error).startswith(_DOMAIN_ERRORS)
 
 
-def show(x: float, digits: int = 4) -> str:
-    """Write a number to a few significant digits, and −0.0 as 0."""
-    return f"{x + 0.0:.{digits}g}"
+def show(x: float, digits: int | None = None) -> str:
+    """Write a number to so many significant digits, or as `decimals` has set, or else to four."""
+    places = _decimals.get()
+    if digits is None and places is not None and abs(x) < 1e9:
+        return f"{x:z.{places}f}"
+    return f"{x:z.{digits or 4}g}"  # z writes −0 as 0
+
+
+@contextmanager
+def decimals(places: int | None) -> Iterator[None]:
+    """Have `show` write so many decimals, as a user's `digits=` asks. None leaves it to `show`."""
+    whole = isinstance(places, Integral) and not isinstance(places, bool)
+    if places is not None and not (whole and 0 <= places <= 15):
+        raise ValueError(f"digits must be a number of decimals from 0 to 15, but got {places!r}")
+    token = _decimals.set(places)
+    try:
+        yield
+    finally:
+        _decimals.reset(token)
 
 
 def show_call(name: str, inputs: Sequence[float]) -> str:

@@ -1,5 +1,6 @@
 """What to call a node: its label, the caller's variable, the derivative it holds, or v₁, v₂..."""
 
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from autograd import ops
 from autograd.derivative import Derivative
-from autograd.graph import scope_of
+from autograd.graph import scope_of, scopes_of
 from autograd.text.notation import name_of, partial
 from autograd.value import Value
 
@@ -22,20 +24,24 @@ _SUBSCRIPT = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-def given_names(names: Mapping[Any, Any] | None) -> Names:
-    """Name the unlabelled `Value`s in the variables of whoever called us, then apply `names`."""
+def caller_variables() -> dict[str, object]:
+    """Return the variables of whoever called us, the local ones first."""
     frame = sys._getframe()
     while frame.f_back and (
         frame.f_globals.get("__name__", "").startswith(_OURS) or frame.f_code.co_name in _LOOPS
     ):
         frame = frame.f_back
-    # IPython keeps past results in _, __ and _7.
-    variables = [
-        (name, x)
-        for space in (frame.f_locals, frame.f_globals)
-        for name, x in list(space.items())
-        if isinstance(name, str) and name.isidentifier() and not name.startswith("_")
-    ]
+    variables: dict[str, object] = {}
+    for name, x in [*frame.f_locals.items(), *frame.f_globals.items()]:
+        # IPython keeps past results in _, __ and _7.
+        if isinstance(name, str) and name.isidentifier() and not name.startswith("_"):
+            variables.setdefault(name, x)
+    return variables
+
+
+def given_names(names: Mapping[Any, Any] | None) -> Names:
+    """Name the unlabelled `Value`s in the variables of whoever called us, then apply `names`."""
+    variables = list(caller_variables().items())
     items = [(f"{name}[{place}]", x) for name, xs in variables for place, x in _items(xs)]
     found: Names = {}
     for name, x in variables + items:
@@ -49,6 +55,22 @@ def _items(xs: Any) -> Iterable[tuple[Any, Any]]:
         return [(",".join(map(str, place)), x) for place, x in np.ndenumerate(xs)]
     listed = type(xs) in (list, tuple) and 0 < len(xs) <= _LONGEST_LIST
     return enumerate(xs) if listed and isinstance(xs[0], Value) else ()
+
+
+def neuron_names(nodes: list[Value], names: Names) -> Names:
+    """Return `names`, with z0[2] and a0[2] for the sum and activation of layer 0's neuron 2."""
+    neurons = defaultdict(list)
+    for node in nodes:
+        if node.op and (scope := scope_of(node)) and scope.kind == "neuron":
+            neurons[scope].append(node)
+    taken = {known(node, names) for node in nodes}
+    found: Names = {}
+    for scope, (z, *rest) in neurons.items():
+        if z.op is ops.dot and scope.name.startswith("neuron "):
+            layer = "".join(re.findall(r"\d+", str(scopes_of(z)[-2:][0].name))[:1])
+            place = f"{layer}[{scope.name.removeprefix('neuron ')}]"
+            found |= {z: f"z{place}"} | dict.fromkeys(rest[-1:], f"a{place}")
+    return {n: name for n, name in found.items() if not n.label and name not in taken} | names
 
 
 def told_apart(nodes: list[Value], names: Names) -> Names:
@@ -72,7 +94,9 @@ def _checked(names: Mapping[Any, Any] | None) -> Names:
     if isinstance(names, Mapping):
         found = {k: str(v) for k, v in names.items() if isinstance(k, Value)}
         found |= {v: str(k) for k, v in names.items() if isinstance(v, Value)}
-        if found or not names:
+        arrays = [(k, v) for k, v in names.items() if isinstance(v, np.ndarray | list | tuple)]
+        found |= {x: f"{k}[{at}]" for k, v in arrays for at, x in _items(v) if x not in found}
+        if found or arrays or not names:
             return found
     raise TypeError(f"names must map Values to names, as in {{w: 'w'}}, but got {names!r:.60}")
 

@@ -166,7 +166,8 @@ def _number(x: float) -> Text:
 def _as_typed(x: float) -> Text:
     """Keep all the digits of a short number, so that x·0.99999 does not read x·1."""
     text, binding = _number(x)
-    return show(x, 7) if float(text) != x == float(show(x, 7)) else text, binding
+    exact = (short for short in (show(x, 4), show(x, 7)) if float(short) == x)
+    return next(exact, text), binding
 
 
 def _name(name: str) -> Text:

@@ -1,4 +1,3 @@
-import base64
 import math
 import os
 import re
@@ -15,7 +14,7 @@ import nn
 import viz
 from autograd import Op, Value, dot, exp, grad, paths, sin
 from autograd.testing import DerivativeError, check_derivative
-from viz.render import layout, palette
+from viz.render import layout, palette, shapes
 
 
 def test_a_box_has_name_value_and_torchs_gradient(neuron, see):
@@ -178,7 +177,7 @@ def test_a_short_cut_is_told_by_what_it_skips():
     h2 = h1 * 3 + w
     h3 = h2 * 2 + w
     ways = [line.split(":")[0] for line in repr(viz.draw(h3, wrt=w)).splitlines()[2:]]
-    assert ways == ["through h1", "through h2, not h1·3", "directly"]
+    assert ways == ["through h1", "through h2, not h1", "directly"]
 
 
 def test_two_to_the_fifty_paths(see):
@@ -276,12 +275,6 @@ def test_vertical(neuron, see):
     assert wide.width > wide.height and tall.height > tall.width
 
 
-def test_a_notebook_gets_an_image_that_scales(neuron, see):
-    html = viz.draw(neuron.L)._repr_html_()
-    assert html.startswith("<img") and "max-width:100%" in html
-    assert "z = w·x + b" in see(base64.b64decode(re.search('base64,(.*)"', html)[1])).titles
-
-
 @pytest.mark.parametrize("shades", [palette.LIGHT, palette.DARK])
 def test_text_has_the_contrast_that_wcag_asks(shades):
     def luminance(name):
@@ -345,3 +338,80 @@ def test_ctrl_c_stops_a_layout(monkeypatch):
     finally:
         signal.signal(signal.SIGINT, before)
     assert children[0].wait(10) == -signal.SIGKILL
+
+
+def test_each_listed_path_is_the_only_one_that_fits_its_words():
+    w = Value(0.7, label="w")
+    h = w
+    for k in range(3):  # eight paths
+        a, b = h * (k + 2), h.sin()
+        h = a + b
+        a.label, b.label, h.label = f"a{k}", f"b{k}", f"h{k}"
+    _, _, *listed, _ = repr(viz.draw(h, wrt=w)).splitlines()
+    assert len(listed) == 5
+    for line in listed:
+        passed, *skipped = line.split(":")[0].removeprefix("through ").split(", not ")
+        stops = {path.product: {node.label for node in path.nodes} for path in paths(h, w)}
+        [product] = [
+            product
+            for product, labels in stops.items()
+            if labels >= set(passed.split(" and ")) and labels.isdisjoint(skipped)
+        ]
+        assert line.endswith(f"= {product:.4g}")
+
+
+def test_digits(neuron, see):
+    picture = see(viz.draw(neuron.L, wrt=neuron.w, digits=2))
+    assert picture["w"].lines == ["w", "0.50", "∇ -0.19"] and "× 0.22" in picture.labels
+    assert picture.caption[0].startswith("∂L/∂w = -0.19,") and "r = 0.1·w²" in picture.titles
+    assert "∂L/∂b = -0.1," in repr(viz.derivatives(neuron.L, [neuron.b], digits=1))
+    assert "-0.1943" in repr(viz.draw(neuron.L, wrt=neuron.w))
+    for bad in -1, 2.5, "2", True, 99:
+        with pytest.raises(ValueError, match="digits must be"):
+            viz.draw(neuron.L, digits=bad)
+
+
+def test_micrograds_own_nodes_are_drawn_with_their_stored_gradients(see):
+    from micrograd.engine import Value as Theirs
+
+    a, b = Theirs(2), Theirs(-3.0)
+    square = a * a
+    out = (square + b).relu()
+    assert see(viz.draw(out))["a"].lines == ["a", "2", "∇ 0"]
+    out.backward()
+    picture = see(viz.draw(out, names={b: "bias"}))
+    assert picture["a"].lines == ["a", "2", "∇ 4"] and picture["bias"].lines[2] == "∇ 1"
+    assert "square = a * a" in picture.titles and not picture.labels
+    assert len(see(viz.draw([out], around=square)).boxes) == 3
+    with pytest.raises(ValueError, match="only its stored gradients"):
+        viz.draw(out, wrt=a)
+
+
+def test_a_students_own_class_keeps_the_order_of_a_difference(see):
+    class Scalar:
+        def __init__(self, data, children=(), op="", label=""):
+            self.data, self.grad, self._prev, self._op = data, 0.0, set(children), op
+            self.label = label
+
+    a, b = Scalar(5.0, label="a"), Scalar(2.0, label="b")
+    assert "d = b - a" in see(viz.draw(Scalar(-3.0, (a, b), "-", "d"))).titles
+    assert "d = a - b" in see(viz.draw(Scalar(3.0, (a, b), "-", "d"))).titles
+    a._prev = {Scalar(1.0, [a])}
+    with pytest.raises(ValueError, match="_prev must hold the earlier nodes"):
+        viz.draw(a)
+
+
+def test_a_second_derivatives_mistake_calls_the_function_by_one_name(see):
+    with pytest.raises(DerivativeError) as caught:
+        check_derivative(lambda x: sin(x * x), lambda x: 2 * math.cos(x * x), order=2)
+    picture = see(viz.draw(caught.value.mistakes[0]))
+    assert "∂f/∂x" in picture.titles and "∂out" not in picture.text
+
+
+def test_the_label_of_one_of_two_parallel_arrows_lies_on_it(see):
+    v = Value(3.0)
+    first, second = [g for g in see(viz.draw(v**v)).tree.iter() if "edge" in g.get("class", "")]
+    for arrow in first, second:
+        x, y = (float(arrow.find("{*}text").get(axis)) for axis in "xy")
+        curve = shapes.along(shapes.points(arrow[0].get("d")))
+        assert min(math.dist(point, (x, y - 4.2)) for point in curve) < 1

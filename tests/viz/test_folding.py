@@ -8,6 +8,7 @@ import pytest
 import nn
 import viz
 from autograd import Value, grad, scope, total
+from autograd.graph import order
 
 
 def norm(values):
@@ -25,7 +26,11 @@ def test_the_lectures_loss_fits_one_screen(lecture, see):
     picture = see(viz.draw(lecture.loss))
     assert picture.width < 1000 and picture.height < 600
     lecture.loss.backward()
-    assert picture["w1, b1"].lines[1:] == ["20 weights", norm(lecture.model.layers[1].parameters())]
+    assert picture["w1, b1"].lines[1:] == [
+        "16 weights",
+        "+ 4 biases",
+        norm(lecture.model.layers[1].parameters()),
+    ]
     assert {f"layer {k} #{n}" for k in range(3) for n in range(1, 5)} <= set(picture.titles)
     assert f"loss = {lecture.loss.data:.4g}" in picture["sum"].lines
 
@@ -45,7 +50,7 @@ def test_a_folded_box_has_its_size_and_gradient_norm(see):
         "Layer",
         "h: 4 outputs",
         norm(h),
-        f"16 weights, {norm(layer.parameters())}",
+        f"12 weights + 4 biases, {norm(layer.parameters())}",
         "8 nodes",
     ]
     by_neuron = see(viz.draw(loss, fold="neuron"))
@@ -79,7 +84,7 @@ def test_wrt_keeps_a_box_of_its_own(lecture, see):
     lecture.loss.backward()
     picture = see(viz.draw(lecture.loss, wrt=w))
     assert picture[w.label].lines[2] == f"∇ {w.grad:.4g}"
-    assert picture["w0, b0"].lines[1] == "15 weights"
+    assert picture["w0, b0"].lines[1:3] == ["11 weights", "+ 4 biases"]
 
 
 def test_a_large_derivative_folds_too(lecture, see):
@@ -97,9 +102,9 @@ def test_depth(neuron, see):
 
 
 def test_too_much_is_refused_with_advice():
-    w = reused = Value(1.0)
-    for _ in range(200):
-        reused = reused * w
+    w, reused = Value(1.0), chain(145)
+    for node in reversed(order(reused)):  # there and back again, with an arrow across at each turn
+        reused = reused * node
     for root, words in (
         (chain(400), "300 boxes"),
         (total([w] * 2000), "arrows"),
@@ -116,19 +121,30 @@ def test_too_much_is_refused_with_advice():
         viz.draw(deep, wrt=w, depth=2)
 
 
-def test_derivatives_of_a_list(neuron, see):
+@pytest.fixture
+def displayed(monkeypatch):
+    bundles = []
+    monkeypatch.setattr("IPython.display.display", lambda bundle, raw: bundles.append(bundle))
+    return bundles
+
+
+def test_derivatives_of_a_list(neuron, see, displayed):
     gallery = viz.derivatives(neuron.L, [neuron.w, neuron.b])
     assert [d.svg for d in gallery] == [viz.draw(neuron.L, wrt=v).svg for v in (neuron.w, neuron.b)]
-    assert gallery._repr_html_().count("<img") == 2
+    gallery._ipython_display_()
+    assert [see(bundle["image/svg+xml"]).caption[0][:5] for bundle in displayed] == [
+        "∂L/∂w",
+        "∂L/∂b",
+    ]
     [graph] = viz.derivatives(neuron.L, [neuron.b], view="graph")
     assert "∂L/∂b" in " ".join(see(graph).marked("added"))
 
 
-def test_derivatives_of_a_model_stay_small_in_a_notebook(lecture):
+def test_derivatives_of_a_model_stay_small_in_a_notebook(lecture, displayed, capsys):
     gallery = viz.derivatives(lecture.loss, lecture.model)
-    html = gallery._repr_html_()
-    assert len(gallery) == 41 and len(html) < 600_000
-    assert f"{41 - html.count('<img')} more" in html
+    gallery._ipython_display_()
+    assert len(gallery) == 41 and 0 < sum(len(x) for b in displayed for x in b.values()) < 600_000
+    assert f"{41 - len(displayed)} more" in capsys.readouterr().out
 
 
 def test_labels_do_not_choose_where_files_go(tmp_path):
@@ -143,7 +159,7 @@ def test_a_layers_outputs_are_numbered_by_neuron_and_others_not_at_all(see):
         _outputs = layer([Value(1.0), Value(2.0)])  # a drawing would use any other name
         return see(viz.draw(_outputs[2] - _outputs[0], fold="layer")).titles
 
-    assert "v₃[2] − v₃[0]" in last_minus_first(nn.Layer(2, 3))
+    assert "a[2] − a[0]" in last_minus_first(nn.Layer(2, 3))
     assert "v₃a − v₃b" in last_minus_first(nn.Layer(2, 3, activation="softmax"))
 
 
@@ -180,3 +196,27 @@ def test_a_quiz_gives_the_hidden_weight_that_its_question_needs():
     xs = [Value(1.0, label=f"x{k}").sin() for k in range(8)]
     page = viz.step(neuron(xs), fold="neuron", quiz=True).html
     assert all(f"w[{k}] = {w.data:.7g}" in page for k, w in enumerate(neuron.w))
+
+
+def test_a_weight_used_150_times_reaches_each_user_by_a_tag(see):
+    h, w = Value(0.5, label="h"), Value(1.01, label="w")
+    for _ in range(150):
+        h = h * w
+    picture = see(viz.draw(h, names={h: "last"}))
+    assert len(picture.boxes) == 152 and len(picture.arrows) == len(picture.labels) == 300
+    assert picture["w"].lines[2] == f"∇ {75 * 1.01**149:.4g}"
+    assert picture.text.splitlines().count("w") > 140 and picture.height < 3000
+
+
+def test_sums_and_activations_are_named_by_layer_and_unit(see):
+    model = nn.MLP(2, [2, 1], activation="sigmoid")
+    picture = see(viz.draw(model([1.0, 2.0]) * 2))
+    assert picture["a0[1]"].lines[0] == "a0[1] = σ(z0[1])"
+    assert "w1[0,1]·a0[1]" in " ".join(picture["z1[0]"].lines)
+
+
+def test_folded_neurons_count_weights_and_bias_and_have_distinct_titles(lecture, see):
+    picture = see(viz.draw(nn.MLP(2, [3, 1])([1.0, 2.0]), fold="neuron"))
+    assert "2 weights + 1 bias" in picture["layer 0 / neuron 1"].lines[3]
+    titles = see(viz.draw(lecture.loss, fold="neuron")).titles
+    assert len(set(titles)) == len(titles) and "w1[2,0]…, b1[2]" in titles

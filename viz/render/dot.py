@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 MAX_SPAN = 10_000
 _EASY_SPAN = 400  # up to here, Graphviz has time to make room for the labels on arrows
 _CURVED_SPAN = 2000  # and up to here, to lead arrows around boxes
+_MOST_LONG_ARROWS = 30  # from one box
+_MOST_TANGLED = 120  # arrows; more cannot be traced, however they are drawn
 
 # For each role of a line: its size, its colour, and whether it is bold.
 ROLES = {
@@ -60,28 +62,39 @@ def to_digraph(
     from graphviz import Digraph
 
     spans = _spans(scene)
-    if sum(spans) > MAX_SPAN:
+    tagged = _tagged(spans)
+    spans |= dict.fromkeys(tagged, 1)
+    span = sum(spans.values())
+    if span > MAX_SPAN:
         raise too_large(f"arrows that cross more than {MAX_SPAN:,} columns in all")
-    easy = sum(spans) <= _EASY_SPAN
+    easy = span <= _EASY_SPAN
+    users = Counter(arrow.tail for arrow in scene.arrows)
+    pairs = Counter((arrow.tail, arrow.head) for arrow in scene.arrows)
     feeders = Counter(arrow.head for arrow in scene.arrows if "leaf" not in arrow.tail.marks)
     # The neurons of one layer all feed those of the next, and their arrows need room to cross.
     dense = any(count > 1 and "neuron" in box.marks for box, count in feeders.items())
     labelled = easy and any(arrow.label for arrow in scene.arrows)
+    # So do those of a kernel and an image, where several boxes share several operands.
+    shared = Counter(head for tail, head in pairs if users[tail] > 2)
+    tangled = labelled and sum(n > 2 for n in shared.values()) > 2
+    tangled = tangled and len(pairs) == len(spans) <= _MOST_TANGLED
+    labelled = labelled and not tangled
+    gap = 3.6 if tangled else 1 if dense or not easy else 0.3 if labelled else 0.45
 
     graph = Digraph("gradients")
     graph.attr(rankdir="TB" if scene.spec.vertical else "LR", bgcolor=LIGHT["paper"], pad="0.15")
-    graph.attr(nodesep="0.22", ranksep="1" if dense or not easy else "0.3" if labelled else "0.45")
+    graph.attr(nodesep="0.4" if tangled else "0.22", ranksep=str(gap))
     if not easy:
         graph.attr(nslimit="0.2", mclimit="0.2")
-    if sum(spans) > _CURVED_SPAN:
+    if span > _CURVED_SPAN:
         graph.attr(splines="line")
-    # Straight arrows leave their labels behind, which matters only where they fan out.
-    users = Counter(arrow.tail for arrow in scene.arrows)
-    if dense and max(spans) == 1 and not any(a.label and users[a.tail] > 1 for a in scene.arrows):
+    # Straight arrows can be traced through a crossing, where curved ones merge.
+    fans = any(arrow.label and users[arrow.tail] > 1 for arrow in scene.arrows)
+    if tangled or (dense and span == len(spans) and not fans):
         tail, head = "sn" if scene.spec.vertical else "ew"
-        graph.attr(splines="line")
+        graph.attr(splines="line" if span == len(spans) else "polyline")
         graph.attr("edge", tailport=tail, headport=head)
-    graph.attr("node", shape="box", style="rounded,filled", fontname="Arial", margin="0.11,0.05")
+    graph.attr("node", shape="box", style="rounded,filled", fontname="Arial", margin="0.1,0.05")
     graph.attr("node", **_coloured({"color": "line", "fillcolor": "box", "penwidth": "1.1"}))
     graph.attr("edge", **_coloured({"color": "line", "fontcolor": "soft", "penwidth": "1.1"}))
     graph.attr("edge", fontname="Arial", fontsize="12", arrowsize="0.7")
@@ -99,18 +112,33 @@ def to_digraph(
         if arrow.label:
             look["label" if labelled else "xlabel"] = f" {arrow.label} "
             look["class"] += " loose" * (not labelled)
-        if not dense and "folded" in arrow.tail.marks and "leaf" not in arrow.tail.marks:
+            # Between two arrows, a label could be either's, so it goes on its own.
+            look["class"] += " inline" * (tangled or pairs[arrow.tail, arrow.head] > 1)
+        if arrow in tagged:
+            look["weight"] = "0"  # so that the boxes stay in a line
+        elif not dense and "folded" in arrow.tail.marks and "leaf" not in arrow.tail.marks:
             look["weight"] = "20"  # layers and time steps in a line; shared weights bend to them
-        graph.edge(arrow.tail.id, arrow.head.id, **look)
+        tail = arrow.tail.id
+        if arrow in tagged:
+            tail, name = f"t{arrow.id}", arrow.tail.lines[0][1].partition(" = ")[0]
+            graph.node(tail, _table([("note", name)]), id=tail, shape="plain", style="")
+        graph.edge(tail, arrow.head.id, **look)
     return graph
 
 
-def _spans(scene: Scene) -> list[int]:
+def _spans(scene: Scene) -> dict[Arrow, int]:
     """Estimate how many columns each arrow crosses. Their sum governs the time for a layout."""
     column = dict.fromkeys(scene.boxes.values(), 0)
     for arrow in reversed(scene.arrows):
         column[arrow.tail] = max(column[arrow.tail], column[arrow.head] + 1)
-    return [abs(column[arrow.tail] - column[arrow.head]) for arrow in scene.arrows]
+    return {arrow: abs(column[arrow.tail] - column[arrow.head]) for arrow in scene.arrows}
+
+
+def _tagged(spans: dict[Arrow, int]) -> set[Arrow]:
+    """Pick the long arrows of a box that has very many. Each starts from a tag with its name."""
+    long = [arrow for arrow, span in spans.items() if span > 2]
+    counts = Counter(arrow.tail for arrow in long)
+    return {arrow for arrow in long if counts[arrow.tail] > _MOST_LONG_ARROWS}
 
 
 def _look(part: Box | Arrow, looks: dict[str, dict[str, str]]) -> dict[str, str]:
@@ -126,15 +154,18 @@ def _table(lines: list[Line], *, dim: bool = False, caption: bool = False, room:
     rows = ['<tr><td height="8"></td></tr>'] if caption else []
     for role, text in lines:
         size, colour, bold = ROLES[role]
-        # A bare "]" would end the label for Graphviz's parser.
-        text = html.escape(visible(text).replace("\\", "\\\\")).replace("]", "&#93;")
-        text = f"<b>{text}</b>" if bold else text
+        text = f"<b>{escape(text)}</b>" if bold else escape(text)
         colour = LIGHT["faint" if dim and role != "alarm" else colour]
         cell = 'align="left" cellpadding="3"' if caption else f'width="{room * 7}"'
         rows.append(
             f'<tr><td {cell}><font point-size="{size}" color="{colour}">{text}</font></td></tr>'
         )
     return f'<<table border="0" cellspacing="0" cellpadding="1">{"".join(rows)}</table>>'
+
+
+def escape(text: str) -> str:
+    """Keep a text as it is in one of Graphviz's HTML-like labels, which a bare "]" would end."""
+    return html.escape(visible(text).replace("\\", "\\\\")).replace("]", "&#93;")
 
 
 def visible(text: str) -> str:

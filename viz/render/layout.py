@@ -7,30 +7,54 @@ from base64 import b64decode
 from collections.abc import Sequence
 
 _PATIENCE = 30  # seconds for one drawing; the limits on size keep far below it
+_PACKAGES = "libx11-6 libxext6 libxrender1 libglib2.0-0 libexpat1 fonts-dejavu-core"
+_INSTALL = f"On Debian or Ubuntu, run: apt-get install {_PACKAGES}"
 
 _CHILD = """
 import base64, json, sys
+path, jobs = json.load(sys.stdin)
+sys.path += path
 import pygraphviz
-for source in json.load(sys.stdin):
+for source, kind in jobs:
     graph = pygraphviz.AGraph().from_string(source)
-    print(base64.b64encode(graph.draw(format=sys.argv[1], prog="dot", args=sys.argv[2])).decode())
+    print(base64.b64encode(graph.draw(format=kind, prog="dot")).decode())
 """
+# With no font, a letter is drawn as the same box as a character that no font has.
+_PROBE = 'digraph { node [shape=plain, fontname=Arial]; "iiiiiiii"; "' + "\ufff0" * 8 + '" }'
 
 
-def render(sources: Sequence[str], kind: str, options: str = "") -> list[bytes]:
-    """Lay out each DOT source, and return it as "svg", "png" or "pdf"."""
+class NoFontError(RuntimeError):
+    """Graphviz has no font to paint text with. An SVG needs none, as its viewer paints the text."""
+
+
+def render(sources: Sequence[str], kind: str | Sequence[str]) -> list[bytes]:
+    """Lay out each DOT source, and return it in one of Graphviz's formats, or each in its own."""
+    kinds = [kind] * len(sources) if isinstance(kind, str) else kind
+    jobs = list(zip(sources, kinds, strict=True))
+    if {"png", "pdf"}.isdisjoint(kinds):
+        return _run(jobs)
+    *results, probe = _run([*jobs, (_PROBE, "json0")])
+    if len({node["width"] for node in json.loads(probe)["objects"]}) == 1:
+        raise NoFontError(f"a PNG or a PDF needs a font, and none is installed. {_INSTALL}")
+    return results
+
+
+def _run(jobs: list[tuple[str, str]]) -> list[bytes]:
     try:
         child = subprocess.run(
-            [sys.executable, "-P", "-c", _CHILD, kind, options],
-            input=json.dumps(list(sources)).encode(),
+            [sys.executable, "-P", "-c", _CHILD],
+            input=json.dumps([[str(folder) for folder in sys.path], jobs]).encode(),
             capture_output=True,
-            timeout=_PATIENCE + len(sources),
+            timeout=_PATIENCE + len(jobs),
         )
     except subprocess.TimeoutExpired:
         raise TimeoutError(
             f"Graphviz found no layout in {_PATIENCE} s. Narrow the drawing with depth= or fold="
         ) from None
     complaints = child.stderr.decode(errors="replace").strip()
+    if child.returncode and "cannot open shared object file" in complaints:
+        missing = complaints.splitlines()[-1]
+        raise RuntimeError(f"Graphviz lacks a system library ({missing}). {_INSTALL}")
     if child.returncode or "Error:" in complaints:  # a bad label is dropped, with no exit code
         raise RuntimeError(f"Graphviz failed to draw: {complaints[-600:]}")
     return [b64decode(line) for line in child.stdout.splitlines()]

@@ -1,30 +1,31 @@
 """Tidying Graphviz's SVG: a third of the size, text centred in any font, and ready for a page."""
 
-import re
 from base64 import b64encode
+from functools import partial
 from html import escape
-from operator import mul
+from math import dist
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
-from viz.render.dot import visible
-from viz.render.palette import DARK, fill_in, recolour
-from viz.scene.labels import Line
+import numpy as np
 
-_NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+from viz.render.dot import visible
+from viz.render.palette import DARK, LIGHT, fill_in, recolour
+from viz.render.shapes import NUMBER, SANS, Point, along, element, points, short
+from viz.scene.labels import Line
 
 
 def tidy(raw: bytes, lines: dict[str, list[Line]], title: str) -> Element:
     """Return the drawing as a tree. Each line of a box has its role as its class."""
     svg = fromstring(raw)
-    for element in svg.iter():
-        element.tag, element.tail = element.tag.rpartition("}")[2], None
-        element.text = (element.text or "").replace("\xa0", " ") * (element.tag == "text")
-        element[:] = [child for child in element if not child.tag.endswith("title")]
-        for key, value in list(element.attrib.items()):
-            if key == "font-family" or (key.endswith("space") and "  " not in element.text):
-                del element.attrib[key]
+    for part in svg.iter():
+        part.tag, part.tail = part.tag.rpartition("}")[2], None
+        part.text = (part.text or "").replace("\xa0", " ") * (part.tag == "text")
+        part[:] = [child for child in part if not child.tag.endswith("title")]
+        for key, value in list(part.attrib.items()):
+            if key == "font-family" or (key.endswith("space") and "  " not in part.text):
+                del part.attrib[key]
             elif key in ("d", "points", "x", "y", "font-size"):
-                element.set(key, _NUMBER.sub(lambda match: _short(float(match[0])), value))
+                part.set(key, NUMBER.sub(lambda match: short(float(match[0])), value))
     for group in svg.iter("g"):
         if box := lines.get(group.get("id", "")):
             shape, *texts = group
@@ -32,46 +33,61 @@ def tidy(raw: bytes, lines: dict[str, list[Line]], title: str) -> Element:
             for text, (role, line) in zip(texts, box, strict=True):
                 text.attrib |= {"x": middle, "text-anchor": "middle", "class": role}
                 text.text = visible(line)
-        elif group.get("class", "").startswith("edge"):
-            for text in group.findall("text"):  # Graphviz sets it on the line itself
-                x, y = float(text.attrib["x"]), float(text.attrib["y"])
-                if "loose" in group.attrib["class"]:  # or, if it had no time, somewhere near
-                    x, y = _halfway(group[0].attrib["d"])
-                text.attrib |= {"x": _short(x), "y": _short(y - 2.5)}
-    svg.attrib |= {
-        "xmlns": "http://www.w3.org/2000/svg",
-        "font-family": "Arial, Helvetica, 'Liberation Sans', sans-serif",
-        "style": "max-width:100%;height:auto",
-        "role": "img",
-    }
+        elif group.get("class") == "node":
+            group.set("class", "tag")
+    _place_labels([g for g in svg.iter("g") if g.get("class", "").startswith("edge")])
+    return finish(svg, title)
+
+
+def finish(svg: Element, title: str) -> Element:
+    """Give a tree what makes it a file of its own."""
+    svg.attrib |= {"xmlns": "http://www.w3.org/2000/svg", "font-family": SANS, "role": "img"}
     SubElement(svg, "title").text = visible(title)
     return svg
 
 
+def _place_labels(arrows: list[Element]) -> None:
+    """Set each label just above its arrow, or if it is "inline" on it, where there is most room."""
+    curves = {arrow: along(points(arrow[0].attrib["d"])) for arrow in arrows if len(arrow) > 2}
+    taken: list[Point] = []
+    for arrow, curve in curves.items():
+        text, marks = arrow[-1], arrow.attrib["class"].split()
+        x, y = float(text.attrib["x"]), float(text.attrib["y"]) - 2.5
+        if "loose" in marks:  # Graphviz kept no room for it
+            x, y = curve[len(curve) // 2]
+            y -= 2.5
+        if "inline" in marks:
+            width = 6.5 * len((text.text or "").strip())
+            if "loose" in marks:
+                others = [p for other in curves.values() if other is not curve for p in other]
+                x, y = _roomiest(curve, others + taken)
+            else:
+                x += width / 2 * (text.get("text-anchor") != "middle")
+                x, y = min(curve, key=partial(dist, (x, y)))
+            taken += [(x + k * width / 2, y + side) for k in (-1, 0, 1) for side in (-6, 0, 6)]
+            patch = element("rect", x=x - width / 2, y=y - 6, width=width, height=12, rx=3)
+            patch.set("fill", LIGHT["paper"])
+            arrow.insert(2, patch)
+            text.set("text-anchor", "middle")
+            y += 4.2
+        text.attrib |= {"x": short(x), "y": short(y)}
+
+
+def _roomiest(curve: list[Point], obstacles: list[Point]) -> Point:
+    """Return the point away from a curve's ends where a label, wide and low, has most room."""
+    inner = curve[len(curve) // 4 : -len(curve) // 4]
+    gaps = np.abs(np.array(inner)[:, None] - np.array(obstacles)) / (2.5, 1)
+    return inner[int(gaps.max(axis=2).min(axis=1).argmax())]
+
+
 def _as_rectangle(shape: Element) -> str:
     """Turn a box's outline into a `rect`, and return the x of its middle."""
-    outline = shape.attrib.pop("d", "") or shape.attrib.pop("points")
-    numbers = [float(x) for x in _NUMBER.findall(outline)]
-    xs, ys = numbers[::2], numbers[1::2]
+    xs, ys = zip(*points(shape.attrib.pop("d", "") or shape.attrib.pop("points")), strict=True)
     sizes = {"x": min(xs), "y": min(ys), "width": max(xs) - min(xs), "height": max(ys) - min(ys)}
     sizes["rx"] = 11 if shape.tag == "path" else 0
     shape.tag = "rect"
-    shape.attrib |= {key: _short(x) for key, x in sizes.items()}
-    return _short((min(xs) + max(xs)) / 2)
-
-
-def _halfway(path: str) -> tuple[float, float]:
-    """Return a point in the middle of a chain of cubic curves."""
-    numbers = [float(x) for x in _NUMBER.findall(path)]
-    curves = len(numbers) // 6
-    weights = (1, 3, 3, 1) if curves % 2 else (8, 0, 0, 0)
-    start = 6 * (curves // 2)
-    x, y = (sum(map(mul, weights, numbers[start + axis :: 2])) / 8 for axis in (0, 1))
-    return x, y
-
-
-def _short(x: float) -> str:
-    return f"{x:.1f}".removesuffix(".0")
+    shape.attrib |= {key: short(x) for key, x in sizes.items()}
+    return short((min(xs) + max(xs)) / 2)
 
 
 def write(svg: Element) -> str:
@@ -79,11 +95,16 @@ def write(svg: Element) -> str:
     return tostring(svg, encoding="unicode")
 
 
+def themed(svg: str, css: str = "") -> str:
+    """Have a drawing follow a dark theme. `css` is further rules that use the palette."""
+    dark = recolour(DARK, svg) + fill_in(DARK, css)
+    style = f"<style>@media (prefers-color-scheme:dark){{{dark}}}</style>"
+    return svg.removesuffix("</svg>") + style + "</svg>"
+
+
 def image(svg: str, description: str, css: str = "") -> str:
     """Wrap a drawing as an `<img>`, which follows a dark theme and survives untrusted pages."""
-    dark = recolour(DARK, svg) + fill_in(DARK, css)
-    style = f"<style>@media (prefers-color-scheme:dark){{{dark}}}</style></svg>"
-    data = b64encode((svg.removesuffix("</svg>") + style).encode()).decode()
+    data = b64encode(themed(svg, css).encode()).decode()
     return (
         f'<img alt="{escape(visible(description))}" style="max-width:100%;height:auto" '
         f'src="data:image/svg+xml;base64,{data}">'

@@ -1,15 +1,18 @@
 """What a drawing says: the names of its nodes and groups, and the lines in each box."""
 
 import re
-from collections import Counter
-from itertools import count, islice, product
+import textwrap
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from itertools import count, product
 from math import hypot
 from string import ascii_lowercase
 
-from autograd import Value
-from autograd.graph import is_constant, scope_of, scopes_of
+from autograd import Value, ops
+from autograd.derivative import Derivative
+from autograd.graph import dot_parts, is_constant, scope_of
 from autograd.support.floats import show
-from autograd.text.naming import derivative_name, known, spare_names, told_apart
+from autograd.text.naming import derivative_name, known, neuron_names, spare_names, told_apart
 from autograd.text.notation import counted, expression, name_of
 from viz.scene.folding import Group, Unit, is_weight
 from viz.scene.numbers import Numbers, closed_relu
@@ -27,9 +30,15 @@ class Labels:
 
     def __init__(self, spec: Spec, partition: Partition, numbers: Numbers, named: bool) -> None:
         self.spec, self.partition, self.numbers = spec, partition, numbers
-        self.names = told_apart(spec.nodes, spec.names)
+        self.names = told_apart(spec.nodes, neuron_names(spec.nodes, spec.names))
+        for root in spec.roots:  # one that is called ∂f/∂x tells what to call f
+            scope, match = scope_of(root), re.match("∂(.+)/∂", known(root, self.names))
+            if match and isinstance(scope, Derivative) and not known(scope.root, self.names):
+                self.names[scope.root] = match[1]
         self.shown = set(partition.units)
         self.titles = self._title_groups()
+        dots = [node for node in spec.originals.values() or spec.nodes if node.op is ops.dot]
+        self._biases = {dot_parts(dot)[2] for dot in dots}
         self._stems: dict[Group, str] = {}
         self._name_nodes(named)
 
@@ -66,12 +75,24 @@ class Labels:
             title += f" #{so_far[path]}" * (calls[path] > 1)
             title = f"the rest of {title}" if group.rest else title
             titles[group] = clip(f"back through {title}" if group.backprop else title)
+        # Boxes of leaves that would share a title each take that of their first leaf.
+        repeated = {title for title, n in Counter(titles.values()).items() if n > 1}
+        for group in groups:
+            if not group.path and titles[group] in repeated:
+                titles[group] = self._first_of_each(group.nodes)
         return titles
+
+    def _first_of_each(self, nodes: list[Value]) -> str:
+        """Call w0[2,0], w0[2,1]... and b0[2] "w0[2,0]…, b0[2]"."""
+        arrays = defaultdict(list)
+        for node in nodes:
+            arrays[_stem(self.name(node))].append(self.name(node))
+        return clip(", ".join(first + "…" * bool(rest) for first, *rest in arrays.values()))
 
     def _family(self, nodes: list[Value]) -> str:
         """Call w0[0,0], w0[0,1]... and b0[0] "w0, b0"."""
         names = [known(node, self.names) for node in nodes]
-        stems = list(dict.fromkeys(re.split(r"[\[#]", name)[0] for name in names))
+        stems = list(dict.fromkeys(map(_stem, names)))
         if all(stems) and len(stems) <= 4:
             return clip(", ".join(stems))
         return f"{clip(names[0])} … {clip(names[-1])}" if all(names) else "values"
@@ -91,7 +112,7 @@ class Labels:
                 if named or not mentioned.isdisjoint(unit.outputs):
                     unnamed = [node for node in unit.outputs if not known(node, names)]
                     stem = self._stems[unit] = next(spare) if unnamed else ""
-                    for node, suffix in zip(unit.outputs, _suffixes(unit), strict=True):
+                    for node, suffix in zip(unit.outputs, _suffixes(unit), strict=False):
                         if not known(node, names):
                             names[node] = stem + suffix
                 continue
@@ -118,7 +139,7 @@ class Labels:
 
     def _node_lines(self, node: Value) -> list[Line]:
         name, grads = clip(known(node, self.names)), self.numbers.grads
-        if node in self.spec.holds and node in self.spec.roots:
+        if node in self.spec.holds and node in self.spec.roots and not name.startswith("∂"):
             name = " = ".join(dict.fromkeys([name, self.derivative(node)]))
         parts = list(dict.fromkeys(filter(None, [name, self.formula(node) if node.op else ""])))
         if len(parts) == 2 and len(" = ".join(parts)) > _INLINE:
@@ -132,25 +153,35 @@ class Labels:
 
     def _group_lines(self, group: Group) -> list[Line]:
         outputs, grads = group.outputs, self.numbers.grads
-        lines = [("title", x) for x in _wrap(self.titles[group], before=" ", width=20)]
+        lines = [("title", x) for x in _wrap(self.titles[group], before=" ", width=22)]
         if not group.path:
-            noun = "weight" if is_weight(outputs[0]) else "value"
-            lines.append(("value", counted(len(outputs), noun)))
+            lines += [("value", x) for x in _wrap(self.count(outputs), width=0)]
         elif len(outputs) == 1:
             parts = clip(known(outputs[0], self.names)), show(self.numbers.value(outputs[0]))
-            lines.append(("value", " = ".join(filter(None, parts))))
+            result = " = ".join(filter(None, parts))
+            lines += [("value", x) for x in _wrap(result, before=" = ", width=14)]
         else:
             stem = self._stems.get(group) or self._family(outputs)
             lines.append(("value", f"{stem}: " * (stem != "values") + f"{len(outputs):,} outputs"))
         lines += [("grad", gradient_text(outputs, grads))] * bool(grads)
         if group.weights:
             size = f", {gradient_text(group.weights, grads)}" if grads else ""
-            lines.append(("weights", counted(len(group.weights), "weight") + size))
+            lines.append(("weights", self.count(group.weights) + size))
         if group.path:
             closed = sum(map(closed_relu, group.nodes))
             size = counted(len(group.nodes), "node") + f", {closed:,} closed" * bool(closed)
             lines.append(("note", size))
         return lines
+
+    def count(self, leaves: list[Value]) -> str:
+        """Write "5 values", or for parameters "2 weights + 1 bias"."""
+        if not is_weight(leaves[0]):
+            return counted(len(leaves), "value")
+        biases = len(self._biases.intersection(leaves))
+        parts = [counted(len(leaves) - biases, "weight")] if biases < len(leaves) else []
+        if biases:
+            parts.append("1 bias" if biases == 1 else f"{biases:,} biases")
+        return " + ".join(parts)
 
     def stop(self, node: Value) -> str:
         """Name a node on a path: by its box, and inside a folded one by its neuron too."""
@@ -166,19 +197,14 @@ class Labels:
         )
 
 
-def _suffixes(group: Group) -> list[str]:
-    """Tell a box's outputs apart: by the neuron that each comes from, or else by letters.
+def _stem(name: str) -> str:
+    return re.split(r"[\[#]", name)[0]
 
-    The graph does not record their order, so numbering them as they come would mislead.
-    """
-    if len(group.outputs) == 1:
-        return [""]
-    inside = [s for node in group.outputs for s in scopes_of(node)[len(group.path) :][:1]]
-    numbers = {s: f"[{s.name.split()[-1]}]" for s in inside if s.kind == "neuron"}
-    if len(set(numbers.values())) == len(group.outputs):
-        return list(numbers.values())
+
+def _suffixes(group: Group) -> Iterable[str]:
+    """Letter a box's outputs. The graph does not record their order, so numbers would mislead."""
     letters = ("".join(word) for n in count(1) for word in product(ascii_lowercase, repeat=n))
-    return list(islice(letters, len(group.outputs)))
+    return letters if len(group.outputs) > 1 else [""]
 
 
 def gradient_text(nodes: list[Value], grads: dict[Value, float]) -> str:
@@ -186,6 +212,11 @@ def gradient_text(nodes: list[Value], grads: dict[Value, float]) -> str:
     if len(nodes) == 1:
         return f"∇ {show(grads.get(nodes[0], 0.0))}"
     return f"‖∇‖ {show(hypot(*(grads.get(node, 0.0) for node in nodes)))}"
+
+
+def paragraphs(text: str) -> list[Line]:
+    """Break a message into the lines of a caption."""
+    return [("text", x) for line in text.splitlines() for x in textwrap.wrap(line.strip(), 110)]
 
 
 def clip(text: str) -> str:

@@ -14,6 +14,8 @@ from viz.scene.numbers import Numbers
 
 MAX_ON_PATHS = 25_000
 _MOST_PATHS, _MOST_FACTORS = 6, 10
+_MOST_STOPS = 5
+_MOST_VISITS = 50_000  # of a path to a node, to tell the listed paths from all the others
 _COUNTLESS = 10**300
 
 
@@ -37,7 +39,10 @@ def explain_paths(
             f"the paths to wrt run through {len(lit):,} values, and the limit is {MAX_ON_PATHS:,}. "
             "Take fewer samples or time steps, or use around= in place of wrt="
         )
-    number, best = _search(numbers, wrt, lit)
+    number, known = _search(numbers, wrt, lit, _MOST_PATHS)
+    if number > _MOST_PATHS and number * len(lit) <= _MOST_VISITS:
+        known = _search(numbers, wrt, lit, number)[1]
+    best = known[:_MOST_PATHS]
     total = numbers.grads[wrt]
     long = any(len(_edges(path)) > _MOST_FACTORS for path in best)
     if number == 1:
@@ -48,9 +53,13 @@ def explain_paths(
     if number > _MOST_PATHS:
         best = best[:-1]
     lines = [f"{title} = {show(total)},  the sum over {_many(number)} paths"]
-    lines += [
-        f"{way}:   {_product(r, long)}" for way, r in zip(_ways(best, call), best, strict=True)
-    ]
+    stops = [[stop for edge in _edges(path)[:-1] if (stop := call(edge.node))] for path in known]
+    for k, path in enumerate(best):
+        way, unique = _way(stops[k], stops[:k] + stops[k + 1 :])
+        way = "directly" if len(_edges(path)) == 1 else way
+        if not (unique and way and len(known) == number):  # its rank tells it from the rest
+            way = f"path {k + 1}" + f" ({way})" * bool(way)
+        lines.append(f"{way}:   {_product(path, long)}")
     if number > len(best):
         rest = total - sum(path.product for path in best)
         if best[-1].size == 0 or abs(rest) < 1e-13 * best[0].size:  # only rounding is left
@@ -60,8 +69,11 @@ def explain_paths(
     return lines
 
 
-def _search(numbers: Numbers, wrt: Value, lit: set[Value]) -> tuple[int, list[_Path]]:
-    """A large path to a node is a large path to one of its users and one more edge."""
+def _search(numbers: Numbers, wrt: Value, lit: set[Value], most: int) -> tuple[int, list[_Path]]:
+    """Count the paths and keep the `most` largest, by dynamic programming.
+
+    A large path to a node is a large path to one of its users and one more edge.
+    """
     counts = dict.fromkeys(lit, 0)
     paths: dict[Value, list[_Path]] = {node: [] for node in lit}
     for root in lit.intersection(numbers.roots):
@@ -75,7 +87,7 @@ def _search(numbers: Numbers, wrt: Value, lit: set[Value]) -> tuple[int, list[_P
                 counts[x] = min(counts[x] + counts[node], _COUNTLESS)
                 slope, kept = numbers.slopes[node][i], paths[x]
                 had = len(kept)
-                floor = kept[-1].size if had == _MOST_PATHS else -1.0
+                floor = kept[-1].size if had == most else -1.0
                 for path in best:
                     product = chain(node, i, path.product, slope)
                     size = inf if isnan(product) else abs(product)
@@ -84,7 +96,7 @@ def _search(numbers: Numbers, wrt: Value, lit: set[Value]) -> tuple[int, list[_P
                     kept.append(_Path(size, product, x, i, slope, path))
                 if len(kept) > had:
                     kept.sort(key=attrgetter("size"), reverse=True)
-                    del kept[_MOST_PATHS:]
+                    del kept[most:]
     return counts[wrt], paths[wrt]
 
 
@@ -107,31 +119,26 @@ def _product(path: _Path, skip_ones: bool) -> str:
     return " × ".join(factors) + f" = {show(path.product)}"
 
 
-def _ways(paths: list[_Path], call: Callable[[Value], str]) -> list[str]:
-    """Say for each path what tells it from the others: "through z"."""
-    stops = [dict.fromkeys(filter(None, (call(e.node) for e in _edges(r)[:-1]))) for r in paths]
-    ways = []
-    for own in stops:
-        others = [other for other in stops if other.keys() != own.keys()]
-        chosen: list[str] = []
-        while own and len(chosen) < 2 and (others or not chosen):
-            stop = min(own, key=lambda stop: (sum(stop in other for other in others), len(stop)))
-            if chosen and all(stop in other for other in others):
-                break
-            chosen.append(stop)
-            others = [other for other in others if stop in other]
-        way = "through " + " and ".join(stop for stop in own if stop in chosen)
-        # A short cut has no stop of its own, so it is told by one that it skips.
-        skipped = Counter(stop for other in others for stop in other if stop not in own)
-        way += f", not {skipped.most_common(1)[0][0]}" if skipped else ""
-        ways.append(way if own else "")
-    for k, path in enumerate(paths):
-        if not ways[k] and len(_edges(path)) == 1:
-            ways[k] = "directly"
-    return [
-        way if way and ways.count(way) == 1 else ", ".join(filter(None, [f"path {k + 1}", way]))
-        for k, way in enumerate(ways)
-    ]
+def _way(stops: list[str], others: list[list[str]]) -> tuple[str, bool]:
+    """Say what tells a path from the others, as "through z", and whether none of them fits that."""
+    rivals = [set(other) for other in others]
+    passed: list[str] = []
+    skipped: list[str] = []
+    while rivals and len(passed + skipped) < _MOST_STOPS:
+        shared = Counter(stop for rival in rivals for stop in rival)
+        rarest = min(stops, key=lambda stop: (shared[stop], len(stop)), default="")
+        elsewhere = sorted(shared.keys() - stops, key=lambda stop: (-shared[stop], len(stop), stop))
+        if rarest and shared[rarest] < len(rivals):
+            passed.append(rarest)
+            rivals = [rival for rival in rivals if rarest in rival]
+        elif elsewhere:  # a short cut has no stop of its own, so it is told by one that it skips
+            skipped.append(elsewhere[0])
+            rivals = [rival for rival in rivals if elsewhere[0] not in rival]
+        else:
+            break
+    through = " and ".join(sorted(passed, key=stops.index) or stops[:1])
+    words = [f"through {through}", *(f"not {stop}" for stop in skipped)]
+    return ", ".join(words) if through else "", not rivals
 
 
 def _many(number: int) -> str:

@@ -1,15 +1,15 @@
 """A scene: the boxes, arrows and caption of a drawing, before any layout."""
 
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass, field
-from textwrap import wrap
 
 from autograd import Value
 from autograd.derivative import Derivative
 from autograd.graph import downstream, is_constant, output, scope_of
-from autograd.support.floats import show
+from autograd.support.floats import decimals, show
 from autograd.text.notation import counted, partial
 from viz.scene.folding import Group, Unit, members
-from viz.scene.labels import Labels, Line
+from viz.scene.labels import Labels, Line, paragraphs
 from viz.scene.numbers import Numbers, closed_relu
 from viz.scene.partition import choose_partition, too_large
 from viz.scene.paths import explain_paths
@@ -39,6 +39,12 @@ class Arrow:
     marks: list[str] = field(default_factory=list)
 
 
+def describe(roots: Iterable[str], boxes: Sized, arrows: Sized) -> str:
+    """Say in a few words what a scene shows, for those who cannot see it."""
+    count = "1 box" if len(boxes) == 1 else f"{len(boxes)} boxes"
+    return f"Graph of {', '.join(roots)}: {count}, {counted(len(arrows), 'arrow')}"
+
+
 class Scene:
     """What a spec comes to. With `named`, all that a formula may mention has a name."""
 
@@ -46,12 +52,15 @@ class Scene:
         self.spec = spec
         self.partition = choose_partition(spec)
         self.numbers = Numbers(spec.roots, spec.nodes, spec.grads)
-        self.labels = Labels(spec, self.partition, self.numbers, named)
         self.lit = None if spec.wrt is None else downstream(spec.nodes, [spec.wrt])
         self._of_derivatives = all(root in spec.holds for root in spec.roots)
-        self.boxes = {unit: self._box(f"n{k}", unit) for k, unit in enumerate(self.partition.units)}
-        self.arrows = self._arrows()
-        self.caption = self._caption()
+        with decimals(spec.digits):
+            self.labels = Labels(spec, self.partition, self.numbers, named)
+            units = enumerate(self.partition.units)
+            self.boxes = {unit: self._box(f"n{k}", unit) for k, unit in units}
+            self.arrows = self._arrows()
+            self.caption = self._caption()
+        self.title = describe(map(self.labels.name, spec.roots[:3]), self.boxes, self.arrows)
 
     def _box(self, id_: str, unit: Unit) -> Box:
         nodes, lines = members(unit), self.labels.lines(unit)
@@ -116,9 +125,7 @@ class Scene:
         top = " + ".join(map(labels.name, roots)) if len(roots) <= 3 else "sum of the roots"
         lines: list[Line] = []
         if spec.verdict:
-            lines = [
-                ("text", x) for line in spec.verdict.split("\n") for x in wrap(line.strip(), 100)
-            ]
+            lines = paragraphs(spec.verdict)
         elif spec.wrt is not None and self.lit:
             title = partial(top, labels.name(spec.wrt))
             heading, *rest = explain_paths(self.numbers, spec.wrt, self.lit, title, labels.stop)

@@ -9,6 +9,7 @@ from autograd import Value, ops
 from autograd.graph import dot_parts, is_constant, refuse_twins, require_value
 from autograd.text.naming import Names, given_names, held_gradient, known
 from viz.scene.dots import open_all
+from viz.scene.foreign import adopt, is_foreign
 from viz.scene.numbers import MAX_VALUES, bounded_order
 
 
@@ -22,6 +23,7 @@ class Options(TypedDict, total=False):
     open_dots: bool
     names: Mapping[Any, Any] | None
     vertical: bool
+    digits: int | None
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,7 @@ class Spec:
     centre: list[Value]
     names: Names
     vertical: bool
+    digits: int | None
     holds: dict[Value, Value]  # for a node that `grad` made, the node whose gradient it holds
     originals: dict[Value, Value]  # for the copies that `open_dots` made
     blamed: frozenset[tuple[Value, int]] = frozenset()  # the edges at fault in a mistake
@@ -54,6 +57,7 @@ def read_spec(
     open_dots: bool = False,
     names: Mapping[Any, Any] | None = None,
     vertical: bool = False,
+    digits: int | None = None,
 ) -> Spec:
     """Check `draw`'s arguments and fill in the defaults."""
     given = list(roots)
@@ -62,6 +66,17 @@ def read_spec(
         given, blamed, verdict = [mistake._root], mistake._edges, mistake._text
         if wrt is None and mistake._wrt in set(bounded_order(given)):
             wrt = mistake._wrt
+    given = list(_nested(given))
+    if foreign := [root for root in given if is_foreign(root)]:
+        if grads == "computed" or wrt is not None:
+            raise ValueError(
+                f"a {type(foreign[0]).__name__} of your own declares no slopes, so only its stored "
+                "gradients can be drawn. Call backward(), and leave out wrt= and grads="
+            )
+        twins = adopt(foreign, names or {})
+        given = [twins.get(id(root), root) for root in given]
+        around, names = twins.get(id(around), around), None
+        grads = grads and "stored"
     values = list(dict.fromkeys(flatten(given, "each thing to draw")))
     if not values:
         raise ValueError("there is nothing to draw: give a Value, or several")
@@ -83,20 +98,27 @@ def read_spec(
             _require_reached(node, role, nodes, found)
     centre = next(([node] for node in (around, wrt) if node is not None), values)
     holds = {n: held for n in nodes if (held := held_gradient(n)) is not None}
-    spec = Spec(values, nodes, wrt, grads, _words(fold), depth, centre, found, vertical, holds, {})
+    spec = Spec(
+        values, nodes, wrt, grads, _words(fold), depth, centre, found, vertical, digits, holds, {}
+    )
     spec = replace(spec, blamed=frozenset(blamed), verdict=verdict)
     return _opened(spec) if open_dots else spec
 
 
-def flatten(things: Any, role: str) -> Iterator[Value]:
+def flatten(things: object, role: str) -> Iterator[Value]:
     """Yield the `Value`s in nested lists and arrays."""
+    for thing in _nested(things):
+        require_value(thing, role)
+        yield thing
+
+
+def _nested(things: Any) -> Iterator[Any]:
     if getattr(things, "shape", None) == ():
         things = things.item()
     if isinstance(things, Iterable) and not isinstance(things, str | bytes):
         for thing in things:
-            yield from flatten(thing, role)
+            yield from _nested(thing)
     else:
-        require_value(things, role)
         yield things
 
 

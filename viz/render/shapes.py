@@ -1,0 +1,41 @@
+"""The pieces of an SVG, and a little geometry. Lengths are in points, and y runs down."""
+
+import re
+from xml.etree.ElementTree import Element
+
+Point = tuple[float, float]
+Rectangle = tuple[float, float, float, float]  # x, y, width, height
+
+SANS = "Arial, Helvetica, 'Liberation Sans', sans-serif"
+MONO = "Menlo, Consolas, 'DejaVu Sans Mono', 'Liberation Mono', monospace"
+NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+
+
+def element(tag: str, text: str | None = None, /, **attributes: float | str) -> Element:
+    """Make an element. `stroke_width` gives stroke-width, and `class_` gives class."""
+    made = Element(tag)
+    made.text = text
+    for key, x in attributes.items():
+        made.set(key.strip("_").replace("_", "-"), x if isinstance(x, str) else short(x))
+    return made
+
+
+def short(x: float) -> str:
+    """Write a length as finely as anyone can see it."""
+    return f"{x:.1f}".removesuffix(".0")
+
+
+def points(text: str) -> list[Point]:
+    """Read the points of a path or a polygon."""
+    numbers = [float(x) for x in NUMBER.findall(text)]
+    return list(zip(numbers[::2], numbers[1::2], strict=True))
+
+
+def along(controls: list[Point], samples: int = 24) -> list[Point]:
+    """Return points along a chain of cubic Bézier curves."""
+    z = [complex(*point) for point in controls]
+    curve = z[:1]
+    for a, b, c, d in zip(z[::3], z[1::3], z[2::3], z[3::3], strict=False):
+        for t in (k / samples for k in range(1, samples + 1)):
+            curve.append((1 - t) ** 3 * a + 3 * (1 - t) * t * ((1 - t) * b + t * c) + t**3 * d)
+    return [(point.real, point.imag) for point in curve]
