@@ -8,8 +8,9 @@ demo: .venv/demo.installed
 	$(BIN)/python examples/demo.py
 
 # In a container the only user is often root, whom Jupyter turns away by default.
+# The template keeps steppers working in an exported notebook.
 lab: .venv/notebooks.installed
-	$(BIN)/jupyter lab --allow-root notebooks
+	$(BIN)/jupyter lab --allow-root --HTMLExporter.template_file=viz/stepper/web/export.html.j2 notebooks
 
 test: .venv/test.installed
 	$(BIN)/python -m pytest

@@ -33,4 +33,4 @@ with sync_playwright() as playwright:
     page.set_content(viz.step(L).html)
     page.get_by_role("slider").fill("16")  # back through the sigmoid
     page.get_by_role("slider").blur()
-    page.locator(".stepper").screenshot(path=IMAGES / "stepper.png", animations="disabled")
+    page.locator("#stepper").screenshot(path=IMAGES / "stepper.png", animations="disabled")

@@ -1,5 +1,4 @@
 import random
-import shutil
 from types import SimpleNamespace
 from xml.etree.ElementTree import fromstring
 
@@ -79,21 +78,3 @@ def hostile():
     ]
     root = sum(Value(k + 1, label=label) * (k + 2) for k, label in enumerate(labels))
     return SimpleNamespace(labels=labels, root=root)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    path = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not path:
-        pytest.skip("the stepper's browser tests need chromium on the PATH")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
-
-
-@pytest.fixture
-def page(browser):
-    context = browser.new_context(viewport={"width": 1200, "height": 900}, reduced_motion="reduce")
-    yield context.new_page()
-    context.close()

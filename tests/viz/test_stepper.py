@@ -119,3 +119,23 @@ def test_refusals(neuron, tmp_path):
         viz.step(neuron.L, grads="stored")
     with pytest.raises(ValueError, match=r"frames\(\)"):
         viz.step(neuron.L).save(tmp_path / "steps.svg")
+
+
+def test_a_folded_box_whose_outputs_feed_each_other_is_not_final_early(see):
+    x = Value(2.0)
+    with scope("blk"):
+        p = x * 3
+        q = p * p
+    frames = viz.step(p * 2 + q * 5, fold="blk").frames()
+    shown = dict.fromkeys((see(f)["blk"].state, see(f)["blk"].lines[2]) for f in frames)
+    assert list(shown)[-2:] == [("partial", "‖∇‖ 5.385 so far"), ("spent", "‖∇‖ 62.2")]
+
+
+def test_a_slope_is_never_written_like_the_gradient(see):
+    x, y = Value(3.0), Value(2.0)
+    L = x * x + x * y + x
+    texts = [line for frame in viz.step(L).frames() for line in see(frame).text.splitlines()]
+    rules = [text for text in texts if "+=" in text]
+    assert "∂L/∂x += ∂L/∂L × local slope,   where local slope = 1" in rules
+    assert not any("where ∂L/" in rule for rule in rules)
+    assert sum("local slope = x for its use as operand" in rule for rule in rules) == 2

@@ -1,25 +1,13 @@
 """The stepper as a saved file, driven in Chromium."""
 
+import random
+
 import pytest
 from playwright.sync_api import expect
 
+import nn
 import viz
 from autograd import Value, steps
-
-
-@pytest.fixture
-def show(page, tmp_path):
-    """Open a stepper's file. It must raise no error and ask for nothing else."""
-    faults = []
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or faults.append(r.url))
-
-    def open_saved(stepper):
-        stepper.save(tmp_path / "stepper.html")
-        page.goto((tmp_path / "stepper.html").as_uri())
-
-    yield open_saved
-    assert not faults
 
 
 def box(page, name):
@@ -123,6 +111,14 @@ def test_jumping_to_a_node(page, show, neuron):
         expect(box(page, "w")).to_have_attribute("data-state", state)
     page.get_by_label("Jump to a node").select_option(label="a = σ(z)")
     expect(page.locator("dd").first).to_have_text("a = σ(z)")
+    before = at(page)
+    page.get_by_label("Jump to a node").focus()
+    page.keyboard.press("ArrowLeft")  # in a list, this would go to the node listed before
+    assert at(page) == before - 1
+    page.keyboard.press("ArrowRight")
+    page.keyboard.press("ArrowRight")
+    assert at(page) == before + 1
+    expect(page.get_by_label("Jump to a node").locator(":checked")).to_have_text("a = σ(z)")
 
 
 def test_the_view_follows_the_active_edge_and_can_be_moved(page, show):
@@ -149,26 +145,53 @@ def test_the_view_follows_the_active_edge_and_can_be_moved(page, show):
     assert svg.bounding_box()["width"] < 1200
 
 
-def test_the_quiz_asks_before_it_shows(page, show):
-    x = Value(4.0)
-    show(viz.step(x * -0.25 + x * 3, quiz=True))
-    answer = page.get_by_label("Your answer")
-    while not answer.is_visible():
+def test_both_ends_of_each_arrow_are_in_view_on_a_laptop(page, show):
+    random.seed(0)
+    stepper = viz.step(nn.MLP(3, [4, 4, 1])([2.0, 3.0, -1.0]))
+    page.set_viewport_size({"width": 1366, "height": 650})
+    show(stepper)
+    for _ in stepper.frames():
         page.keyboard.press("ArrowRight")
-    asked = at(page)
-    expect(page.locator(".node[data-role=active] .grad")).to_have_text("∇ ?")
-    for guess, verdict in ("", "Type a number"), ("one", "Type a number"), ("1.1", "Not yet"):
-        answer.fill(guess)
-        answer.press("Enter")
-        expect(page.get_by_role("status")).to_contain_text(verdict)
-        assert at(page) == asked
-    page.get_by_role("button", name="Show the answer").click()
-    expect(page.locator(".node[data-role=active] .grad")).to_have_text("∇ 1")
-    for guess in "1", "3.0", "11/4":  # by keyboard alone
-        page.keyboard.press("ArrowRight")
-        page.keyboard.type(guess + "\n")
-        expect(page.get_by_role("status")).to_contain_text("Right")
-    expect(box(page, "x").locator(".grad")).to_have_text("∇ 2.75")
+        for end in page.locator(".node[data-role] > rect").all():
+            expect(end).to_be_in_viewport(ratio=0.99)
+
+
+def test_the_graph_refits_when_the_window_changes(page, show):
+    x = Value(1.0)
+    show(viz.step((x * 2).tanh(), vertical=True))
+    for width, height in (1200, 420), (1200, 900), (360, 640), (360, 480):
+        page.set_viewport_size({"width": width, "height": height})
+        expect(page.locator("#stage > svg")).to_be_in_viewport(ratio=0.99)
+    show(viz.step((x * 2).tanh() + 1))
+    expect(page.locator("#stage > svg")).to_be_in_viewport(ratio=0.99)
+
+
+def test_a_finger_drags_and_two_pinch(phone, show):
+    random.seed(0)
+    show(viz.step(nn.MLP(3, [8, 8, 1])([2.0, 3.0, -1.0]), fold="neuron"), phone)
+    screen, svg = phone.context.new_cdp_session(phone), phone.locator("#stage > svg")
+    top = phone.locator("#stage").bounding_box()["y"]
+
+    def touch(*fingers):
+        """Move each finger, given as (x, y, dx, dy), in ten steps."""
+        for k in range(11):
+            points = [
+                {"id": n, "x": x + dx * k / 10, "y": top + y + dy * k / 10}
+                for n, (x, y, dx, dy) in enumerate(fingers)
+            ]
+            kind = "touchMove" if k else "touchStart"
+            screen.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
+        screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+    start = svg.bounding_box()
+    touch((200, 250, -60, -120))
+    moved = svg.bounding_box()
+    assert (moved["x"], moved["y"]) == pytest.approx((start["x"] - 60, start["y"] - 120), abs=2)
+    touch((140, 150, -40, 0), (220, 150, 40, 0))
+    assert svg.bounding_box()["width"] == pytest.approx(2 * start["width"], rel=0.02)
+    assert at(phone) == 0  # neither was a tap on a box
+    phone.get_by_role("button", name="Next step").tap()
+    expect(phone.get_by_role("slider")).to_have_value("1")
 
 
 def test_hostile_labels_stay_text(page, show, hostile):
@@ -187,5 +210,5 @@ def test_both_themes(page, show, neuron):
         ("dark", "rgb(17, 17, 17)", "rgb(232, 235, 240)"),
     ):
         page.emulate_media(color_scheme=scheme)
-        expect(page.locator(".stepper")).to_have_css("background-color", paper)
+        expect(page.locator("#stepper")).to_have_css("background-color", paper)
         expect(page.locator(".node .title").first).to_have_css("fill", ink)

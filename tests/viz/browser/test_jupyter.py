@@ -1,0 +1,236 @@
+"""Drawings and steppers in a real JupyterLab and classic Notebook, started on loopback."""
+
+import io
+import json
+import os
+import re
+import secrets
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import nbformat
+import pytest
+from IPython.core.formatters import DisplayFormatter
+from nbconvert import HTMLExporter
+from nbformat.v4 import new_code_cell, new_notebook, new_output
+from PIL import Image
+from playwright.sync_api import expect
+
+import viz
+
+ROOT = Path(__file__).parents[3]
+KERNEL = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+NEURON = (
+    "import viz\nfrom autograd import Value, total\n"
+    "w, x, b = Value(0.5), Value(2.0), Value(-0.3)\n"
+    "L = ((w * x + b).sigmoid() - 1) ** 2 + 0.1 * w**2\nviz.step(L)"
+)
+
+
+class Server:
+    """A Jupyter server in a folder of its own."""
+
+    def __init__(self, home, port, token):
+        self.home, self.address, self.token = home, f"http://127.0.0.1:{port}", token
+
+    def visit(self, page, route, name, cells):
+        nbformat.write(new_notebook(cells=cells, metadata=KERNEL), self.home / f"{name}.ipynb")
+        page.set_viewport_size({"width": 1400, "height": 2000})
+        page.goto(f"{self.address}/{route}/{name}.ipynb?token={self.token}")
+
+    def open(self, page, name, cells):
+        self.visit(page, f"lab/workspaces/{name}/tree", name, cells)
+        page.locator(".jp-Notebook .jp-Cell").first.wait_for()
+        page.locator("#jupyterlab-splash").wait_for(state="detached")
+
+    def run(self, page, name, sources):
+        self.open(page, name, [new_code_cell(source) for source in sources])
+        page.wait_for_function(
+            "jupyterapp.shell.currentWidget?.sessionContext?.session?.kernel?.status === 'idle'"
+        )
+        page.evaluate("jupyterapp.commands.execute('notebook:run-all-cells').then(() => {})")
+
+
+@pytest.fixture(scope="module")
+def lab(browser, tmp_path_factory):
+    """Start JupyterLab with the options of `make lab`. It serves classic Notebook too."""
+    home = tmp_path_factory.mktemp("lab")
+    folders = ["JUPYTER_CONFIG", "JUPYTER_DATA", "JUPYTER_RUNTIME", "JUPYTERLAB_WORKSPACES"]
+    env = os.environ | {f"{name}_DIR": str(home / name) for name in folders}
+    env |= {"IPYTHONDIR": str(home / "ipython"), "PYTHONPATH": str(ROOT)}
+    token = secrets.token_hex()
+    options = [
+        *re.search(r"jupyter lab (.*) notebooks", (ROOT / "Makefile").read_text())[1].split(),
+        *["--no-browser", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"],
+        f"--IdentityProvider.token={token}",
+        # Nothing may reach beyond this machine.
+        "--LabApp.news_url=None",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        "--LabApp.extension_manager=readonly",
+    ]
+    with (home / "log").open("w") as log:
+        command = [sys.executable, "-m", "jupyterlab", *options, str(home)]
+        server = subprocess.Popen(command, cwd=ROOT, env=env, stdout=log, stderr=log)
+    try:
+        deadline = time.monotonic() + 120
+        while "is running at" not in (home / "log").read_text():
+            assert server.poll() is None and time.monotonic() < deadline, (home / "log").read_text()
+            time.sleep(0.2)
+        info = json.loads((home / "JUPYTER_RUNTIME" / f"jpserver-{server.pid}.json").read_text())
+        yield Server(home, info["port"], token)
+    finally:
+        server.terminate()
+        with suppress(subprocess.TimeoutExpired):  # it can hang on a kernel that is just starting
+            server.wait(10)
+        server.kill()
+        server.wait()
+
+
+def corner(image):
+    """Return the brightness of an image's background, as it is on the screen."""
+    return Image.open(io.BytesIO(image.screenshot())).convert("L").getpixel((3, 3))
+
+
+def steppers(page, count):
+    expect(page.locator("#stepper")).to_have_count(count, timeout=120_000)
+    return page.locator(".stepgrad-stepper").all()
+
+
+def click_picture(stepper):
+    stepper.locator("#stage").click(position={"x": 3, "y": 3})
+
+
+def take_turns(page, first, second):
+    """Click on two steppers in turn, and check that the keys go to the one last clicked."""
+    for stepper, click, places in [
+        (first, click_picture, "20"),
+        (second, lambda stepper: stepper.locator("dd").first.click(), "22"),
+        (first, lambda stepper: stepper.locator("#place").click(), "42"),
+    ]:
+        click(stepper)
+        for key in "ArrowRight", "0", "x", "ArrowRight", "ArrowRight", "1", "ArrowLeft":
+            page.keyboard.press(key)
+        for each, place in zip((first, second), places, strict=True):
+            expect(each.get_by_role("slider")).to_have_value(place)
+
+
+def ends_on_the_gradients(page, stepper, neuron):
+    click_picture(stepper)
+    page.keyboard.press("End")
+    neuron.L.backward()
+    for leaf in neuron.w, neuron.x, neuron.b:
+        box = stepper.locator(".node").filter(has=page.get_by_text(leaf.label, exact=True))
+        expect(box.locator(".grad")).to_have_text(f"∇ {leaf.grad:.4g}")
+
+
+def test_two_steppers_in_one_notebook(page, lab, neuron, hostile):
+    leaves = f"[Value(1, label=s) for s in {hostile.labels!r}]"
+    quiz = f"viz.step(total({leaves}).relu().relu(), quiz=True)"
+    sources = [NEURON, quiz, "viz.draw(L, wrt=w)"]
+    lab.run(page, "live", sources)
+    first, second = steppers(page, 2)
+    drawing = page.locator(".jp-CodeCell").last.locator("img")
+    drawing.wait_for()
+    assert page.locator("[data-mime-type='application/vnd.jupyter.stderr']").count() == 0
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.shutdown()")  # none is needed
+
+    page.locator(".cm-content").first.click()  # the keys would go into this code
+    take_turns(page, first, second)
+    first.get_by_role("button", name="Next step").click()
+    for key in "Enter", "Space":
+        page.keyboard.press(key)
+    expect(first.get_by_role("slider")).to_have_value("7")
+    ends_on_the_gradients(page, first, neuron)
+
+    assert set(hostile.labels) <= set(second.locator(".node .title").all_text_contents())
+    assert page.evaluate("window.hacked") is None
+    for _ in range(3):
+        second.get_by_role("button", name="Next step").click()
+    page.keyboard.type("1\n")  # to JupyterLab, 1 would turn the cell into a heading
+    expect(second.get_by_role("status")).to_contain_text("Right")
+    cells = page.evaluate("jupyterapp.shell.currentWidget.model.toJSON().cells")
+    assert [(cell["cell_type"], cell["source"]) for cell in cells] == [("code", s) for s in sources]
+
+    assert corner(drawing) > 240
+    page.evaluate(
+        "jupyterapp.commands.execute('apputils:change-theme', {theme: 'JupyterLab Dark'}).then()"
+    )
+    expect(first.locator("#stepper")).to_have_css("background-color", "rgb(17, 17, 17)")
+    page.locator("#jupyterlab-splash").wait_for(state="detached")
+    assert corner(drawing) < 30
+
+
+def test_jupyter_keeps_its_own_keys(page, lab):
+    lab.run(page, "keys", [NEURON, "1"])
+    [stepper] = steppers(page, 1)
+    click_picture(stepper)
+    with page.expect_response(lambda r: r.request.method == "PUT" and "contents/keys" in r.url):
+        page.keyboard.press("Control+s")
+    assert "stepgrad-stepper" in (lab.home / "keys.ipynb").read_text()
+
+    page.keyboard.press("Escape")
+    page.keyboard.press("b")  # a new cell below
+    expect(page.locator(".jp-CodeCell")).to_have_count(3)
+
+    click_picture(stepper)
+    page.keyboard.press("Shift+Enter")
+    expect(page.locator(".jp-InputPrompt").first).to_have_text("[3]:")
+
+
+def test_the_default_export_has_drawings_and_working_steppers(page, lab, neuron, tmp_path):
+    other = "from IPython.display import HTML\nHTML('<script>window.ran = 1</script>')"
+    lab.run(page, "export", [NEURON, "viz.step(L, wrt=w)", other, "viz.draw(L)"])
+    page.locator(".jp-CodeCell").last.locator("img").wait_for()
+    page.get_by_role("menuitem", name="File").click()
+    for item in "Save and Export Notebook As", "HTML":
+        page.locator(".lm-Menu").get_by_text(item, exact=True).click()
+    expect(page.get_by_label("Sanitize HTML output")).to_be_checked()
+    with page.expect_download() as download:
+        page.get_by_role("button", name="Ok").click()
+    download.value.save_as(tmp_path / "export.html")
+
+    page.goto((tmp_path / "export.html").as_uri())
+    first, second = steppers(page, 2)
+    take_turns(page, first, second)
+    ends_on_the_gradients(page, first, neuron)
+    assert page.locator(".jp-CodeCell").last.locator("img").evaluate("i => i.naturalWidth") > 500
+    assert "base64" not in page.locator("body").inner_text()
+    assert page.evaluate("window.ran") is None  # all else is still sanitized
+
+
+@pytest.mark.parametrize("template", [None, str(ROOT / "viz/stepper/web/export.html.j2")])
+def test_a_sanitized_export_says_what_to_do(page, neuron, template):
+    """Without our template, or with it on a notebook that is not trusted."""
+    output = new_output("display_data", {"text/html": viz.step(neuron.L)._repr_html_()})
+    exporter = HTMLExporter(sanitize_html=True, **({"template_file": template} if template else {}))
+    html, _ = exporter.from_notebook_node(new_notebook(cells=[new_code_cell(outputs=[output])]))
+    page.set_content(html)
+    text = page.locator(".jp-OutputArea").inner_text()
+    assert "Sanitize HTML output" in text and len(text) < 200
+
+
+def test_an_untrusted_notebook_still_shows_pictures(page, lab, neuron):
+    shown = viz.draw(neuron.L), viz.step(neuron.L)
+    outputs = [new_output("display_data", DisplayFormatter().format(x)[0]) for x in shown]
+    lab.open(page, "untrusted", [new_code_cell("", outputs=outputs)])
+    page.get_by_text("trust the notebook").wait_for()
+    images = page.locator(".jp-OutputArea img:visible")
+    expect(images).to_have_count(2)
+    assert all(width > 500 for width in images.evaluate_all("all => all.map(i => i.naturalWidth)"))
+    assert len(page.locator(".jp-OutputArea").inner_text()) < 200  # no script spilt as text
+
+
+def test_classic_notebook(page, lab, neuron):
+    sources = [NEURON, "viz.step(L)"]  # the same output twice
+    lab.visit(page, "nbclassic/notebooks", "classic", [new_code_cell(s) for s in sources])
+    page.wait_for_function("window.Jupyter?.notebook?.kernel?.info_reply?.status === 'ok'")
+    page.evaluate("Jupyter.notebook.execute_all_cells()")
+    first, second = steppers(page, 2)
+    page.locator(".CodeMirror").first.click()
+    take_turns(page, first, second)
+    ends_on_the_gradients(page, second, neuron)
+    cells = page.evaluate("Jupyter.notebook.toJSON().cells")
+    assert [(cell["cell_type"], cell["source"]) for cell in cells] == [("code", s) for s in sources]

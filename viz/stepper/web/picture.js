@@ -1,0 +1,33 @@
+// The drawing, and how it stands at each frame. slides.py does the same for still pictures.
+
+// The still picture is the only copy of the drawing, which keeps a notebook small.
+function readPicture(img) {
+  const svg = parseSvg(new TextDecoder().decode(fromBase64(img.src.split(",")[1])));
+  for (const part of svg.querySelectorAll("style, title")) part.remove();
+  svg.removeAttribute("style");
+  return svg;
+}
+
+function paint($, svg, frames, index) {
+  const frame = frames[index];
+  const states = Object.assign({}, ...frames.slice(0, index + 1).map((f) => f.changes));
+  const active = [frame.target, ...(frame.arrows ?? [])];
+  for (const [id, [state, text]] of Object.entries(states)) {
+    const part = $(id);
+    part.dataset.state = state;
+    if (active.includes(id)) part.dataset.role = "active";
+    else if (id === frame.source) part.dataset.role = "source";
+    else delete part.dataset.role;
+    const gradient = part.querySelector(":scope > text.grad");
+    if (gradient) gradient.textContent = text;
+  }
+  svg.dataset.phase = $("stepper").dataset.phase = frame.phase;
+}
+
+function parseSvg(text) {
+  return new DOMParser().parseFromString(text, "image/svg+xml").documentElement;
+}
+
+function fromBase64(text) {
+  return Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+}
