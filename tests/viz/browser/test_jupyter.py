@@ -225,7 +225,7 @@ def test_an_untrusted_notebook_still_shows_pictures(page, lab, neuron):
 
 def test_classic_notebook(page, lab, neuron):
     sources = [NEURON, "viz.step(L)"]  # the same output twice
-    lab.visit(page, "nbclassic/notebooks", "classic", [new_code_cell(s) for s in sources])
+    lab.visit(page, "notebooks", "classic", [new_code_cell(s) for s in sources])
     page.wait_for_function("window.Jupyter?.notebook?.kernel?.info_reply?.status === 'ok'")
     page.evaluate("Jupyter.notebook.execute_all_cells()")
     first, second = steppers(page, 2)
