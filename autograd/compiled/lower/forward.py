@@ -18,6 +18,7 @@ from autograd.compiled.trace.tracer import Trace
 from autograd.graph import is_constant
 from autograd.op import Op
 from autograd.support.floats import number
+from autograd.support.rules import values_as_numbers
 from autograd.value import Value
 
 Bound = dict[Value, Refs]  # the column that each node of a rule stands for
@@ -127,7 +128,7 @@ class Forward(Builder):
     def run_rule(self, what: str, rule: Callable[..., Result], *arguments: Any) -> Result:
         """Run a user's rule under the trace, which refuses one that branches on its operands."""
         try:
-            with self._trace.recording():
+            with self._trace.recording(), values_as_numbers():
                 return rule(*arguments)
         except (TraceError, MemoryError):
             raise

@@ -74,6 +74,8 @@ def _check(trace: Trace, function: Function, sample: Sample, seed: int) -> None:
     second = _trace(function, sample, trace.parameters, seed, locate=True)
     if flaw := _flaw(second):
         refuse(flaw[1], _line_of(second, flaw[0]))
+    for kept in filter(trace.varies, second.captured):
+        refuse(f"it keeps a number from one row for the next. {_RESET}", _line_of(second, kept))
     known = dict(zip(second.inputs, trace.inputs, strict=False))
     differing = _difference(second, trace.outputs, known, trace.detached)
     if (

@@ -181,16 +181,15 @@ class Trace:
 
     def _behind_outputs(self) -> tuple[list[Value], list[Value], list[float]]:
         """Return the nodes, the captured `Value`s and the constants that the outputs depend on."""
-        needed = dict.fromkeys(self.outputs)  # a set that keeps its order
+        needed = set(self.outputs)
         nodes = []
         for node in reversed(self.made):
             if node in needed:
                 nodes.append(node)
-                needed.update(dict.fromkeys(self.below(node)))
-        known = {*self.inputs, *self.parameters, *nodes}
-        rest = [x for x in needed if x not in known]
-        captured = [x for x in rest if isinstance(x, Value)]
-        return nodes[::-1], captured, [x for x in rest if not isinstance(x, Value)]
+                needed.update(self.below(node))
+        needed.difference_update(nodes, self.inputs, self.parameters)
+        captured = [x for x in needed if isinstance(x, Value)]
+        return nodes[::-1], captured, [x for x in needed if not isinstance(x, Value)]
 
     def _count_leaves(self, count: int) -> None:
         self._leaves += count
