@@ -7,6 +7,7 @@ import numpy as np
 
 from autograd import Value, exp, leaky_relu, logsumexp, relu, sigmoid, tanh, where
 from nn.module import Module
+from nn.ragged import at_each_time_step
 from nn.samples import Array, as_array
 
 Activation = str | Callable[[Any], Any]
@@ -22,6 +23,7 @@ def gaussian(z: Any) -> Any:
     return exp(-(z**2))
 
 
+@at_each_time_step(axes=1)
 def softmax(z: Any) -> Any:
     """Turn scores into probabilities, exp(zᵢ) / Σ exp(z), along the last axis and without overflow.
 
@@ -74,6 +76,7 @@ class _Elementwise(Module):
     _kind = "layer"
     _function: Callable[[Any], Any]
 
+    @at_each_time_step(axes=0)
     def forward(self, x: Any) -> Array | Value:
         return each(self._function, as_array(x))[()]  # [()] unwraps a lone number
 

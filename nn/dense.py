@@ -12,6 +12,7 @@ from nn.activations import BY_NAME, Activation, known, softmax
 from nn.initial import Init
 from nn.module import Module, find, gather, unscoped
 from nn.parameter import Parameter
+from nn.ragged import at_each_time_step
 from nn.samples import Array, as_array, as_vector, count
 
 
@@ -159,6 +160,7 @@ class Linear(Module):
         shape = (self.out_features, self.in_features)
         self.weight, self.bias = initial.weight_and_bias(shape, bias, init)
 
+    @at_each_time_step(axes=1)
     def forward(self, x: Any) -> Array:
         x = np.atleast_1d(as_array(x))
         if x.shape[-1] != self.in_features:

@@ -27,6 +27,7 @@ from autograd import (
     where,
 )
 from autograd.support.floats import show
+from nn.ragged import mean_over_time
 from nn.samples import as_array
 
 
@@ -35,11 +36,13 @@ def sse(output: Any, target: Any) -> Any:
     return _sum([(a - y) ** 2 for a, y in _pairs(output, target)])
 
 
+@mean_over_time
 def mse(output: Any, target: Any) -> Any:
     """Return the mean of the squared errors, (output − target)²."""
     return _mean([(a - y) ** 2 for a, y in _pairs(output, target)])
 
 
+@mean_over_time
 def cross_entropy(logits: Any, target: Any) -> Any:
     """Return −log softmax(logits)[class]. The class is an index, or one-hot.
 
@@ -60,6 +63,7 @@ def cross_entropy(logits: Any, target: Any) -> Any:
     return _mean(losses)
 
 
+@mean_over_time
 def nll(probabilities: Any, target: Any) -> Any:
     """Return the negative log-likelihood, −log probabilities[class]. See `cross_entropy`."""
     losses = []
@@ -74,6 +78,7 @@ def nll(probabilities: Any, target: Any) -> Any:
     return _mean(losses)
 
 
+@mean_over_time
 def binary_cross_entropy(probability: Any, label: Any) -> Any:
     """Return −log p for the label 1, and −log(1 − p) for 0 or −1. Several outputs are averaged."""
     losses = []
@@ -87,11 +92,13 @@ def binary_cross_entropy(probability: Any, label: Any) -> Any:
     return _mean(losses)
 
 
+@mean_over_time
 def binary_cross_entropy_with_logits(logit: Any, label: Any) -> Any:
     """Return `binary_cross_entropy(sigmoid(logit), label)`, in a form that cannot overflow."""
     return _mean([softplus(-_sign(y) * z) for z, y in _pairs(logit, label)])
 
 
+@mean_over_time
 def hinge(score: Any, label: Any) -> Any:
     """Return max(0, 1 − y·score), where y is +1 for the label 1, and −1 for 0 or −1."""
     return _mean([relu(1 - _sign(y) * z) for z, y in _pairs(score, label)])

@@ -1,17 +1,19 @@
 """Sequences: cells that take one time step, `Recurrent` to run them, and `Embedding`."""
 
+import itertools
 import math
 import random
 from typing import Any, ClassVar
 
 import numpy as np
 
-from autograd import Value, dot, pick, scope, sigmoid, tanh
-from autograd.ops import PickError
+from autograd import Value, dot, graph, scope, sigmoid, tanh
+from autograd.compiled import Padded, lookup
 from autograd.support.floats import show
 from nn.activations import BY_NAME, Activation, each, known
 from nn.initial import drawn, uniform
 from nn.module import Module
+from nn.ragged import at_each_time_step
 from nn.samples import Array, as_array, as_vector, count
 
 
@@ -129,20 +131,27 @@ class Recurrent(Module):
             raise TypeError(f"cell must be a module, such as nn.LSTMCell(8, 24), but got {cell!r}")
         self.cell, self.return_sequences = cell, return_sequences
 
-    def forward(self, x: Any) -> Array:
+    def forward(self, x: Any) -> Any:
+        # A call of the cell would open a second scope for the same time step.
+        cell = self.cell.forward if type(self.cell).__call__ is Module.__call__ else self.cell
+        state, clock = None, itertools.count()
+
+        def advance(x_t: Any) -> Any:
+            nonlocal state
+            with scope(f"t = {next(clock)}", kind="step"):
+                state = cell(x_t, state)
+            return state[0] if isinstance(state, tuple) else state
+
+        if isinstance(x, Padded):
+            padded = x.map_over_time(lambda x_t: as_array(advance(as_array(x_t)[()]))[()])
+            return padded if self.return_sequences else as_array(padded[-1])
         sequence = as_array(x)
         if not sequence.ndim or not len(sequence):
             raise ValueError(
                 f"Recurrent takes a (time, features) sample of one step or more, "
                 f"but got shape {sequence.shape}"
             )
-        # A call of the cell would open a second scope for the same step.
-        advance = self.cell.forward if type(self.cell).__call__ is Module.__call__ else self.cell
-        state, outputs = None, []
-        for t, x_t in enumerate(sequence):
-            with scope(f"t = {t}", kind="step"):
-                state = advance(x_t, state)
-            outputs.append(state[0] if isinstance(state, tuple) else state)
+        outputs = [advance(x_t) for x_t in sequence]
         return as_array(outputs if self.return_sequences else outputs[-1])
 
     def __repr__(self) -> str:
@@ -162,23 +171,21 @@ class Embedding(Module):
         self.embedding_dim = count(embedding_dim, "embedding_dim")
         self.weight = drawn((num_embeddings, embedding_dim), lambda: random.gauss(0, 1))
 
+    @at_each_time_step(axes=0)
     def forward(self, x: Any) -> Array:
         tokens = as_array(x)
         vectors = [self._vector(token) for token in tokens.flat]
         return np.array(vectors, dtype=object).reshape(*tokens.shape, self.embedding_dim)
 
     def _vector(self, token: Any) -> Any:
-        if isinstance(token, Value):  # the look-up is then part of the graph, so it can be compiled
-            try:
-                return [pick(column, token) for column in self.weight.T]
-            except PickError:
-                token = token._data
-        if not (0 <= token < self.num_embeddings and token.is_integer()):
+        row = graph.output(token) if isinstance(token, Value) else token
+        if not (0 <= row < self.num_embeddings and row.is_integer()):
             raise ValueError(
-                f"the token {show(token, 12)} is out of range: {self!r} takes whole numbers "
+                f"the token {show(row, 12)} is out of range: {self!r} takes whole numbers "
                 f"from 0 to {self.num_embeddings - 1}"
             )
-        return self.weight[int(token)]
+        # For a Value the look-up is part of the graph, so that it can be compiled.
+        return lookup(self.weight, token) if isinstance(token, Value) else self.weight[int(row)]
 
     def __repr__(self) -> str:
         return f"Embedding({self.num_embeddings}, {self.embedding_dim})"

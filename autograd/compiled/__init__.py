@@ -6,6 +6,8 @@ for a data set. `nn` imports only this module.
 """
 
 from autograd.compiled.batches import Batches, Watch, blame, compile, leaves
+from autograd.compiled.lookup import lookup
+from autograd.compiled.padded import Padded
 from autograd.compiled.program import no_collection
 from autograd.compiled.rows import Floats, Ints, Rows, as_column
 from autograd.compiled.run.notices import stream
@@ -17,6 +19,7 @@ __all__ = [
     "Batches",
     "Floats",
     "Ints",
+    "Padded",
     "Rows",
     "TraceError",
     "Watch",
@@ -26,6 +29,7 @@ __all__ = [
     "drawing_from",
     "flatten",
     "leaves",
+    "lookup",
     "no_collection",
     "noise",
     "numbers",

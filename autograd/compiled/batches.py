@@ -1,17 +1,20 @@
 """`compile`, and what it shares with `nn.fit`: a function bound to the rows of a data set."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from autograd.compiled.program import Program
+from autograd.compiled.ragged import OnPadded, PaddedRows, is_ragged
 from autograd.compiled.rows import Floats, Ints, Rows, Shapes, as_column, distinct
-from autograd.compiled.run.machine import BadIndexError, Machine
-from autograd.compiled.trace.noise import generator
+from autograd.compiled.run.machine import NO_RESULTS, BadIndexError, Job, Machine
+from autograd.compiled.trace.check import run_eagerly
+from autograd.compiled.trace.noise import drawing_from, generator
 from autograd.compiled.trace.tracer import Function, numbers
 from autograd.compiled.trace.variables import Variables
+from autograd.graph import order, sweep
 from autograd.support.floats import show, warn
 from autograd.value import Value
 
@@ -19,7 +22,7 @@ Watch = Callable[[list[Ints]], Iterable[Ints]]
 
 
 class Batches:
-    """A function compiled for each shape of sample in `data`.
+    """A function compiled for each shape of sample in `data`, or once for all their lengths.
 
     `programs` holds those that were compiled before, by shape, and is added to. `watch` may
     put a progress bar on the shapes.
@@ -37,11 +40,7 @@ class Batches:
     ) -> None:
         self._function, self._parameters, self._data = function, parameters, data
         self._gradient, self._watch = gradient, watch
-        self._tables = [data.table(group) for group in data.groups]
-        # For each row: its group, and its place in that group's table.
-        self._group_of, self._place = np.empty((2, data.count), np.intp)
-        for k, group in enumerate(data.groups):
-            self._group_of[group], self._place[group] = k, np.arange(len(group))
+        self._may_pad = programs is None and is_ragged(data)
         self._compile({} if programs is None else programs)
         self._variables = Variables(function) if programs is None else None
 
@@ -63,61 +62,130 @@ class Batches:
         return total
 
     def results(self) -> list[Floats]:
-        """Return what a function with no parameters gives: an array for each group of rows."""
-        arrays = []
+        """Return what a function with no parameters gives: an array for each of `data.groups`."""
+        tables = []
         for k, places, noise in self._by_group(np.arange(self._data.count)):
-            results = np.empty((len(places), len(self._programs[k].tape.outputs)))
-            self._run(k, places, noise, np.empty(0), results)
-            arrays.append(results.reshape(len(places), *self._programs[k].shape))
-        return arrays
+            tables.append(np.empty((len(self._tables[k]), len(self._programs[k].tape.outputs))))
+            self._run(k, places, noise, np.empty(0), tables[k])
+        return [
+            self._shaped(tables[self._group_of[rows[0]]][self._place[rows]], rows[0])
+            for rows in self._data.groups
+        ]
+
+    def _shaped(self, results: Floats, row: int) -> Floats:
+        """Give the flat results of rows like this one their shape, without any padding."""
+        results = results.reshape(len(results), *self._programs[self._group_of[row]].shape)
+        if isinstance(self._traced, OnPadded) and self._traced.gives_sequence:
+            return results[:, : self._rows.lengths[row]]
+        return results
 
     def _compile(self, known: dict[Shapes, Program]) -> None:
-        self._programs = [self._program(group, known) for group in self._watch(self._data.groups)]
+        if self._may_pad:
+            with suppress(Exception):  # if the fault is not the padding's, it comes up again below
+                rows = PaddedRows(self._data)
+                self._lay_out(OnPadded(self._function, rows.is_sequence), rows, {})
+                if all(self._agrees_with_eager(group[-1]) for group in rows.groups):
+                    return
+        self._lay_out(self._function, self._data, known)
+
+    def _lay_out(self, function: Function, rows: Rows, known: dict[Shapes, Program]) -> None:
+        """Make a program and a table for each group of `rows`."""
+        self._traced, self._rows = function, rows
+        # The largest comes first, so that a graph past the limit is refused at once.
+        by_size = sorted(rows.groups, key=lambda group: -sum(map(np.size, rows.sample(group[0]))))
+        programs = {group[0]: self._program(group, known) for group in self._watch(by_size)}
+        self._programs = [programs[group[0]] for group in rows.groups]
         self._machine = Machine(self._programs)
+        self._tables = [rows.table(group) for group in rows.groups]
+        self._lengths = [rows.lengths[group] for group in rows.groups]
+        # For each row: its group, its place in that group's table, and how much noise it draws.
+        self._group_of, self._place, self._draws = np.empty((3, rows.count), np.intp)
+        for k, group in enumerate(rows.groups):
+            self._group_of[group], self._place[group] = k, np.arange(len(group))
+            self._draws[group] = np.sort(self._programs[k].noise_times).searchsorted(
+                self._lengths[k]
+            )
+
+    def _agrees_with_eager(self, row: int) -> bool:
+        """Tell whether a row, padded and compiled, has the result and gradient of an eager run."""
+        shape, outputs = run_eagerly(self._function, self._data.sample(row), seed=0)
+        trained = self._parameters if self._gradient else []
+        roots = [x for x in outputs if isinstance(x, Value) and trained]
+        gradients = sweep(order(*roots), dict.fromkeys(roots, 1.0))
+        expected = np.array([*numbers(outputs), *(gradients.get(w, 0.0) for w in trained)])
+
+        with drawing_from(np.random.default_rng(0)):
+            [(k, places, noise)] = self._by_group(np.array([row]))
+        program, grads = self._programs[k], np.zeros(len(trained))
+        program.weights[:] = numbers(self._parameters)
+        table = np.empty((len(self._tables[k]), len(program.tape.outputs)))
+        self._run(k, places, noise, grads, table)
+        [result] = self._shaped(table[places], row)
+        rounding = 1e-12 * np.abs(expected).max()
+        return result.shape == shape and np.allclose(
+            np.append(result, grads), expected, 1e-8, rounding
+        )
 
     def _program(self, group: Ints, known: dict[Shapes, Program]) -> Program:
         """Return the program for a group of rows: a known one if it still holds, or a new one."""
-        shapes = self._data.shapes(group[0])
+        shapes = self._rows.shapes(group[0])
         samples = []
         if (program := known.get(shapes)) and not program.is_stale():
             if len(program.samples) == 1:  # it has yet to be checked on a second row
-                samples = distinct([*program.samples, *self._data.examples(group)])
+                samples = distinct([*program.samples, *self._rows.examples(group)])
             if len(samples) < 2:
                 program.read_captured()
                 return program
-        samples = samples or self._data.examples(group)
+        samples = samples or self._rows.examples(group)
         try:
-            program = Program(self._function, samples, self._parameters, gradient=self._gradient)
+            program = Program(self._traced, samples, self._parameters, gradient=self._gradient)
         except (ValueError, IndexError):
-            self._run_eagerly(self._data.example_rows(group))
+            self._run_eagerly(self._rows.example_rows(group))
             raise
         known[shapes] = program
         return program
 
     def _by_group(self, rows: Ints) -> list[tuple[int, Ints, Floats | None]]:
         """Split rows by shape, into (group, places in its table, noise for each of those rows)."""
-        if len(self._programs) == 1:
-            count = self._programs[0].noise
-            return [(0, rows, generator().random((len(rows), count)) if count else None)]
-        groups, places = self._group_of[rows], self._place[rows]
+        program = self._programs[0]
+        if len(self._programs) == 1 and not program.noise_times.size:
+            return [(0, self._place[rows], None)]
         # The noise is drawn row after row, as an eager run draws it.
-        counts = np.array([program.noise for program in self._programs])[groups]
-        drawn = generator().random(counts.sum()) if counts.any() else np.empty(0)
-        parts = []
+        groups, draws = self._group_of[rows], self._draws[rows]
+        drawn = generator().random(draws.sum()) if draws.any() else np.empty(0)
+        if len(self._programs) == 1 and program.tape.length == 1:
+            return [(0, self._place[rows], drawn.reshape(len(rows), -1))]
+        parts: list[tuple[int, Ints, Floats | None]] = []
         for k in np.unique(groups).tolist():
-            chosen = groups == k
-            noise = drawn[chosen.repeat(counts)].reshape(chosen.sum(), -1) if drawn.size else None
-            parts.append((k, places[chosen], noise))
+            chosen, times, noise = rows[groups == k], self._programs[k].noise_times, None
+            if times.size:
+                noise = np.zeros((len(chosen), len(times)))
+                noise[times < self._rows.lengths[chosen, None]] = drawn[(groups == k).repeat(draws)]
+            parts.append((k, self._place[chosen], noise))
         return parts
 
-    def _run(self, k: int, places: Ints, noise: Floats | None, *outputs: Floats) -> float:
-        table, rows = self._tables[k], places
-        if noise is not None:
-            table, rows = np.concatenate([table[places], noise], axis=1), np.arange(len(places))
+    def _run(
+        self,
+        k: int,
+        places: Ints,
+        noise: Floats | None,
+        grads: Floats,
+        results: Floats = NO_RESULTS,
+    ) -> float:
+        program, table, lengths = self._programs[k], self._tables[k], self._lengths[k]
+        job, rows = Job(program, table, lengths, results), places
+        if noise is not None:  # the noise joins the rows, in a table of their own
+            table = np.concatenate([table[places], noise], axis=1)
+            own = results[places] if len(results) else results
+            job, rows = Job(program, table, lengths[places], own), np.arange(len(places))
         try:
-            return self._machine.run(self._programs[k], table, rows, *outputs)
+            total = self._machine.run(job, rows, grads)
         except BadIndexError as error:
-            row = self._data.groups[k][error.row if noise is None else places[error.row]]
+            row = self._rows.groups[k][error.row if noise is None else places[error.row]]
+        else:
+            if job.results is not results:
+                results[places] = job.results
+            return total
         self._run_eagerly([row])
         raise ValueError(f"row {row} of {self._data.name}: an index of pick is out of range")
 

@@ -30,7 +30,9 @@ class Program:
             trace = checked_trace(function, samples, parameters, gradient=gradient)
             self.tape = Tape(trace, gradient=gradient)
             self.shape, self._frozen = trace.shape, trace.frozen
-            self.noise = len(trace.inputs) - sum(map(np.size, samples[0]))  # numbers for each row
+            noise = trace.inputs[sum(map(np.size, samples[0])) :]
+            self.noise_times = np.array([trace.times.get(x, 0) for x in noise], np.intp)
+            del noise
             del trace  # so that the collector never meets the graph
         self.samples = samples
         self.scalars = np.zeros(len(self.tape.scalars))

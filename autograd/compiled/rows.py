@@ -84,6 +84,7 @@ class Rows:
         if not any(lengths.values()):
             raise ValueError(f"there are no rows in {self.name}")
         self.count = len(self.columns[0])
+        self.lengths = np.ones(self.count, np.intp)  # in time steps; see `PaddedRows`
 
         self.groups: list[Ints] = [np.arange(self.count)]  # the rows that have each shape
         if any(isinstance(column, list) for column in self.columns):

@@ -21,7 +21,6 @@ from autograd.op import Op
 from autograd.support.floats import quiet
 from autograd.value import Value
 
-
 # One use of a list of weights: an upstream, a slope for each weight, and the time step.
 _Use = tuple[int, Refs, int]
 

@@ -32,10 +32,10 @@ class Bundle(NamedTuple):
 
 
 class Bundles:
-    """The bundles of a trace, in topological order. `times` has the time step of each input."""
+    """The bundles of a trace, in topological order."""
 
-    def __init__(self, trace: Trace, times: Sequence[int]) -> None:
-        self.times: dict[Operand, int] = dict(zip(trace.inputs, times, strict=False))
+    def __init__(self, trace: Trace) -> None:
+        self.times: dict[Operand, int] = dict(trace.times.items())
         self.parameters: set[Operand] = set(trace.parameters)
         self.trained = self.parameters.copy()  # with all that depends on them
         self._depths = {x: time * _DEPTH_OF_A_TIME_STEP for x, time in self.times.items()}
@@ -49,7 +49,7 @@ class Bundles:
             if isinstance(result, Vector) and result.is_scalar:
                 continue
             depth = self._depths[result] = 1 + max(map(self._depths.get, operands, repeat(0)))
-            time = self._time(node) if times else 0
+            time = self._time(node) if trace.times else 0
             if op is not Fused.VECTOR:
                 groups[depth, time, (op, result in self.trained, _likeness(node))].append(node)
 

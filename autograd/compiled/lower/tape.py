@@ -5,7 +5,6 @@ results, the place and the number of its reads, and the place of its record. Res
 lists in `slots`, of offsets into memory. A slot holds a register's number for every lane.
 """
 
-from collections.abc import Sequence
 from itertools import chain
 
 import numpy as np
@@ -24,37 +23,38 @@ _MEMORY = 64 << 20  # bytes of slots for a thread: a larger tape gets fewer lane
 class Tape:
     """What the kernel needs to run one graph, and with `gradient` to backpropagate through it.
 
-    If rows differ in length, `times` has the time step of each input. `scalars` lists what the
-    kernel reads beside a sample: the parameters, then captured `Value`s and constants.
+    `scalars` lists what the kernel reads beside a sample: the parameters, then captured `Value`s
+    and constants. `length` is the number of time steps, which is 1 unless rows differ in length.
     """
 
-    def __init__(self, trace: Trace, *, gradient: bool, times: Sequence[int] = ()) -> None:
-        bundles, out = Bundles(trace, times), Forward(trace)
+    def __init__(self, trace: Trace, *, gradient: bool) -> None:
+        bundles, out = Bundles(trace), Forward(trace)
         for bundle in bundles.ordered:
             out.lower(bundle)
         outputs = out.in_registers(out.refs.of(trace.outputs))
         if gradient:
             lower_gradient(out, bundles, trace.outputs[0], len(trace.parameters))
         self.scalars, self.work = out.refs.scalars, out.work + 1
-        self.length = max(times, default=0) + 1
+        self.length = max(trace.times.values(), default=0) + 1
 
         reads = np.fromiter(chain.from_iterable(x.reads for x in out.instructions), np.int32)
         slots = _assign_slots(out, reads, outputs, len(trace.inputs))
         count = int(slots.max()) + 1
         self.lanes = min(_MOST_LANES, max(1, _MEMORY // (count * 8 * CHUNK)) * CHUNK)
         # An odd number of cache lines, so that slots spread over all of the cache's sets.
-        self.stride = ((self.lanes // CHUNK) | 1) * CHUNK
-        self.size = count * self.stride
+        stride = ((self.lanes // CHUNK) | 1) * CHUNK
+        self.size = count * stride
 
-        offsets = slots * self.stride
-        self.slots = np.concatenate([offsets, offsets[reads]])
-        self.records = np.concatenate([*out.records, np.empty(0, np.int32)])
+        offsets = slots * stride
+        lists = np.concatenate([offsets, offsets[reads]])
+        records = np.concatenate([*out.records, np.empty(0, np.int32)])
         self.outputs = offsets[list(outputs)]
         rows, place = [], len(offsets)
         for code, time, results, own_reads, record in out.instructions:
             rows.append((code, time, results.start, len(results), place, len(own_reads), record))
             place += len(own_reads)
-        self.code = np.array(rows, np.int32).reshape(-1, 7)
+        table = np.array(rows, np.int32).reshape(-1, 7)
+        self.packed = table, lists, records, self.outputs, self.lanes, stride, self.length
 
 
 def _assign_slots(out: Builder, reads: Indices, outputs: Refs, input_count: int) -> Indices:

@@ -157,10 +157,15 @@ def _count_alive(alive: Indices, lengths: Ints, rows: Pointer, n: int) -> None:
 
 @cached
 def run(
-    tape: tuple[Indices, Indices, Indices, Indices, int, int],
+    code: Indices,
+    slots_: Indices,
+    records_: Indices,
+    outputs: Indices,
+    lanes: int,
+    stride: int,
+    longest: int,
     scalars_: Floats,
     memory_: Floats,
-    alive: Indices,
     table: Floats,
     lengths: Ints,
     rows: Ints,
@@ -169,12 +174,11 @@ def run(
 ) -> tuple[float, int]:
     """Run the tape on `table[rows]`. Add to `grads`, and fill `results` unless it has no rows.
 
-    `memory_` and `alive` are room to work in. Return the sum of the first output, and a row in
-    which an index was out of range, or −1.
+    Return the sum of the first output, and a row in which an index was out of range, or −1.
     """
-    code, slots_, records_, outputs, lanes, stride = tape
     slots, records = pointer(slots_), pointer(records_)
     memory, scalars = pointer(memory_), pointer(scalars_)
+    alive = np.empty(longest, np.int32)
     total = 0.0
     for at in range(0, len(rows), lanes):
         block, filled = offset(pointer(rows), at), min(lanes, len(rows) - at)

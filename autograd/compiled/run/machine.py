@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,14 +14,23 @@ from autograd.compiled.rows import Floats, Ints
 # one parameter's gradient.
 _WORK_FOR_A_THREAD, _WORK_FOR_A_PARAMETER = 500_000, 5
 _WORK_FOR_A_CALL = 500_000_000  # single multiply-adds; Ctrl-C is seen between calls
-_NO_RESULTS = np.empty((0, 0))
+NO_RESULTS = np.empty((0, 0))
 
 
 class BadIndexError(Exception):
-    """A `pick` was out of range in this row of the table."""
+    """An index was out of range in this row of the table."""
 
     def __init__(self, row: int) -> None:
         self.row = row
+
+
+class Job(NamedTuple):
+    """A program and its data. Each row of `table` has a length, and may get a row of `results`."""
+
+    program: Program
+    table: Floats
+    lengths: Ints
+    results: Floats = NO_RESULTS
 
 
 class Machine:
@@ -40,38 +50,31 @@ class Machine:
         self._pool = ThreadPoolExecutor(self._cores)  # starts no thread until it is used
         self._spare: list[tuple[Floats, Floats]] = []  # memory and gradients for other threads
 
-    def run(
-        self,
-        program: Program,
-        table: Floats,
-        rows: Ints,
-        grads: Floats,
-        results: Floats = _NO_RESULTS,
-    ) -> float:
-        """Return the first output summed over `table[rows]`, and add its gradient to `grads`."""
-        work = program.tape.work
-        if work * len(rows) < 2 * self._share_of_work:
-            return self._call(program, table, rows, results, self._memory, grads)
-        most = max(_WORK_FOR_A_CALL // (work * program.tape.lanes), 1) * program.tape.lanes
-        most *= self._cores
-        parts = (rows[at : at + most] for at in range(0, len(rows), most))
-        return sum(self._share(program, table, part, grads, results) for part in parts)
+    def run(self, job: Job, rows: Ints, grads: Floats) -> float:
+        """Return the first output summed over `rows`, and add its gradient to `grads`."""
+        tape = job.program.tape
+        if tape.length > 1:  # longest first, so that the rows still running fill whole vectors
+            rows = rows[np.argsort(-job.lengths[rows], kind="stable")]
+        if tape.work * len(rows) < 2 * self._share_of_work:
+            return self._call(job, rows, self._memory, grads)
+        most = max(_WORK_FOR_A_CALL // (tape.work * tape.lanes), 1) * tape.lanes * self._cores
+        return sum(
+            self._share(job, rows[at : at + most], grads) for at in range(0, len(rows), most)
+        )
 
-    def _share(
-        self, program: Program, table: Floats, rows: Ints, grads: Floats, results: Floats
-    ) -> float:
+    def _share(self, job: Job, rows: Ints, grads: Floats) -> float:
         """Split the rows between threads, each with its own memory and gradients."""
-        threads = min(self._cores, program.tape.work * len(rows) // self._share_of_work)
+        threads = min(self._cores, job.program.tape.work * len(rows) // self._share_of_work)
         each = -(-len(rows) // (16 * max(threads, 1))) * 16
         starts = range(each, len(rows), each)
         while len(self._spare) < len(starts):
             self._spare.append((_aligned(self._size), np.zeros_like(grads)))
         others = [
-            self._pool.submit(self._call, program, table, rows[at : at + each], results, *own)
+            self._pool.submit(self._call, job, rows[at : at + each], *own)
             for at, own in zip(starts, self._spare, strict=False)
         ]
         try:
-            total = self._call(program, table, rows[:each], results, self._memory, grads)
+            total = self._call(job, rows[:each], self._memory, grads)
             for other, (_, own) in zip(others, self._spare, strict=False):
                 total += other.result()
                 grads += own
@@ -81,20 +84,11 @@ class Machine:
             raise
         return total
 
-    def _call(
-        self,
-        program: Program,
-        table: Floats,
-        rows: Ints,
-        results: Floats,
-        memory: Floats,
-        grads: Floats,
-    ) -> float:
-        tape = program.tape
-        arrays = tape.code, tape.slots, tape.records, tape.outputs, tape.lanes, tape.stride
-        alive = np.empty(tape.length, np.int32)
+    def _call(self, job: Job, rows: Ints, memory: Floats, grads: Floats) -> float:
+        program, table, lengths, results = job
+        total: float
         total, fault = self._run(
-            arrays, program.scalars, memory, alive, table, rows, rows, results, grads
+            *program.tape.packed, program.scalars, memory, table, lengths, rows, results, grads
         )
         if fault >= 0:
             raise BadIndexError(fault)

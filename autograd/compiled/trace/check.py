@@ -67,7 +67,7 @@ def checked_trace(
 
 def _check(trace: Trace, function: Function, sample: Sample, seed: int) -> None:
     """Raise `TraceError` unless the trace holds for this sample, with noise from this seed."""
-    shape, eager = _run_eagerly(function, sample, seed)
+    shape, eager = run_eagerly(function, sample, seed)
     if shape == trace.shape and not _flaw(trace) and _made_again(trace, eager, sample, seed):
         return
 
@@ -107,7 +107,7 @@ def _trace(
         raise
     except Exception as error:
         failure = error
-    _run_eagerly(function, sample, seed)  # if this fails too, its error is the one to show
+    run_eagerly(function, sample, seed)  # if this fails too, its error is the one to show
     try:
         refuse(
             f"it works on plain numbers but not on Values ({type(failure).__name__}: {failure})",
@@ -117,7 +117,7 @@ def _trace(
         raise error from failure
 
 
-def _run_eagerly(
+def run_eagerly(
     function: Function, sample: Sample, seed: int
 ) -> tuple[tuple[int, ...], list[Term]]:
     token = tracer.set(None)  # a traced function may itself compile another
@@ -163,6 +163,9 @@ def _made_again(trace: Trace, eager: list[Term], sample: Sample, seed: int) -> b
         for node in trace.nodes:
             if node.op and node in trace.of_inputs:
                 known[node] = node.op(*map(known.get, node.operands, node.operands))
+            elif isinstance(node.op, Lookup) and node.operands[1] in trace.of_inputs:
+                _, index, column = numbers([known.get(x, x) for x in node.operands])
+                known[node] = node.op.table[int(index), int(column)]
     return _difference(trace, eager, known, {}) is None
 
 

@@ -79,6 +79,7 @@ class Trace:
         self.made: list[Value] = []  # every node made while recording, oldest first
         self.of_inputs: set[Value] = set()  # the nodes that depend on inputs and constants alone
         self.detached: dict[Value, Value] = {}  # a leaf, and the node whose number it takes
+        self.times: dict[Value, int] = {}  # the time step of each input that has one: see padded.py
         self.frozen: dict[Value, float] = {}  # the Values whose number was read, and that number
         self.lines: dict[Value, Line | None] = {}
         self._locate, self._leaves, self._edges = locate, 0, 0
