@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd import graph
 from autograd.graph import order as graph_order
 from autograd.graph import require_value
 from autograd.support.floats import quiet, show
@@ -136,6 +137,7 @@ class _GradCheck:
         rounding = Slopes(run)
         jacobian = _backward(run, rounding.nodes)
         self.nonzero |= bool(jacobian.any())
+        self.compare_paths(run, rounding.nodes)
         # The largest slope sets the standard for what counts as measured.
         standard = 1e-3 * np.nan_to_num(abs(jacobian) * scale(run.point.x), posinf=0).max()
         seen = np.zeros(len(run.leaves), dtype=bool)
@@ -156,6 +158,29 @@ class _GradCheck:
             for row in np.flatnonzero(opinion.differs)[:1]:
                 self.record(run, int(row), column, jacobian[row, column], opinion, size)
         return seen
+
+    def compare_paths(self, run: Run, nodes: list[Value]) -> None:
+        """`backward` runs a rule on floats, and `grad` and `compile` on Values. Both must agree."""
+        for node in nodes:
+            if node.op is None or graph.is_built_in(node.op) or graph.is_home_made(node):
+                continue
+            for position, _, on_floats in graph.edges(node):
+                try:
+                    [slope] = graph.slope_graphs(node, [position])
+                except (AttributeError, TypeError):  # for floats alone: `grad` refuses it openly
+                    continue
+                on_values = slope if graph.is_constant(slope) else slope.data
+                if not np.isclose(on_values, on_floats, rtol=1e-6, atol=1e-12, equal_nan=True):
+                    ours, theirs = apart(on_floats, on_values)
+                    text = (
+                        f"The slope rule of the Op {node.op.name!r} for operand {position + 1} "
+                        f"gives {ours} on floats, in backward, but {theirs} on Values, in grad, "
+                        f"at {self.problem.where(run.point)}. Write it with operators and "
+                        "autograd's functions alone."
+                    )
+                    variable, edges = next(iter(self.problem.spans)), ((node, position),)
+                    found = Mistake(variable, "wrong-rule", text, node, run.leaves[0], edges)
+                    self.mistakes.setdefault(variable, found)
 
     def record(
         self, run: Run, row: int, column: int, claimed: float, opinion: Opinion, size: float

@@ -8,11 +8,12 @@ from math import isfinite
 from typing import Any
 
 from autograd import ops
-from autograd.graph import order, require_value
+from autograd.graph import dot_parts, inputs, is_home_made, order, require_value, slopes
 from autograd.op import Op
+from autograd.support.extras import needs
 from autograd.support.floats import number, quiet
-from autograd.support.micrograd import HomeMade
 from autograd.support.rules import values_as_numbers
+from autograd.text.naming import given_names
 from autograd.value import Value
 
 # A formula repeats what a graph shares, so it can be exponentially larger. SymPy also recurses.
@@ -23,35 +24,43 @@ def formula(value: Value, *, names: Mapping[Any, Any] | None = None) -> Any:
     """Return `value` as a SymPy expression, with a symbol for each leaf.
 
     A symbol takes its name from `names` (`{w: "w"}` or `{"w": w}`), else from the leaf's label,
-    else it is v0, v1 and so on. A custom `Op` is written out if its forward rule is made of
-    operators and autograd's functions, and otherwise stays a function with the op's name.
+    else from your variable that holds it, else it is v0, v1 and so on. An inner node in `names`
+    becomes a symbol too. A custom `Op` is written out if its forward rule is made of operators and
+    autograd's functions, and otherwise stays a function with the op's name.
 
     Raises a `ValueError` past 50,000 terms or 100 levels of nesting.
     """
     require_value(value, "formula's argument")
-    try:
+    with needs("SymPy"):
         import sympy
-    except ImportError as error:
-        raise ImportError("formula needs SymPy: pip install sympy") from error
     pairs = ((b, a) if isinstance(a, str) else (a, b) for a, b in (names or {}).items())
-    given = {leaf: str(name) for leaf, name in pairs if isinstance(leaf, Value)}
-    writer = _Writer(sympy, given)
-    writer.reserved.update(str(node.label) for node in order(value))
-    return writer.write(value, {})
+    given = {node: str(name) for node, name in pairs if isinstance(node, Value)}
+    inner = {node for node in given if node.op and node is not value}
+    nodes = order(value, skip=inner)
+
+    taken = {*given.values(), *(str(node.label) for node in nodes)}
+    found = given_names(None)
+    for leaf in nodes:
+        if leaf.op is None and leaf not in given and leaf in found and found[leaf] not in taken:
+            given[leaf] = found[leaf]
+            taken.add(found[leaf])
+
+    writer = _Writer(sympy, given, taken)
+    used = inner.intersection(x for node in nodes for x in node.operands)
+    return writer.write(value, {node: writer.symbol(node) for node in used})
 
 
 class _Writer:
     """Translates nodes one by one, and keeps watch on the size of what they become."""
 
-    def __init__(self, sympy: Any, names: dict[Value, str]) -> None:
+    def __init__(self, sympy: Any, names: dict[Value, str], taken: set[str]) -> None:
         self.sympy, self.names, self.rules = sympy, names, _rules(sympy)
-        self.reserved = set(names.values())
-        self.spare = (f"v{k}" for k in count() if f"v{k}" not in self.reserved)
+        self.spare = (f"v{k}" for k in count() if f"v{k}" not in taken)
         self.leaves: dict[str, Value] = {}
         self.sizes: dict[Any, tuple[int, int]] = {}
 
     def write(self, root: Value, written: dict[Value, Any]) -> Any:
-        nodes = order(root)
+        nodes = order(root, skip=written)
         uses = Counter(x for node in nodes for x in node.operands)
         # `sum` makes a chain of additions. One Add for all of it keeps the time linear.
         sums = {node for node in nodes if node.op in (ops.add, ops.sub)}
@@ -61,7 +70,7 @@ class _Writer:
             return written[x] if isinstance(x, Value) else self.constant(x)
 
         for node in nodes:
-            if node in written or node in inner:
+            if node in inner:
                 continue
             if node.op is None:
                 result = self.symbol(node)
@@ -93,9 +102,9 @@ class _Writer:
     def custom(self, node: Value, args: list[Any]) -> Any:
         op = node.op
         assert op
-        if isinstance(op, HomeMade):
-            op._slopes()  # raises, and says how to declare the op
-        unknowns: list[Value] = [_Unknown(x) for x in node._inputs]
+        if is_home_made(node):
+            slopes(node)  # raises, and says how to declare the op
+        unknowns: list[Value] = [_Unknown(x) for x in inputs(node)]
         try:
             with quiet(), values_as_numbers():
                 result = op.forward(*unknowns)
@@ -167,8 +176,8 @@ def _rules(sp: Any) -> dict[Op, Callable[..., Any]]:
         return plain(sp.KroneckerDelta)(a, b)
 
     def dot(*xs: Any) -> Any:
-        n = len(xs) // 2
-        return sp.Add(*map(sp.Mul, xs[:n], xs[n:-1]), xs[-1])
+        weights, factors, bias = dot_parts(xs)
+        return sp.Add(*map(sp.Mul, weights, factors), bias)
 
     def where(c: Any, a: Any, b: Any) -> Any:
         if c.has(sp.Piecewise):  # SymPy would multiply out the cases of a nested condition

@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from autograd import ops
+from autograd.graph import dot_parts, inputs, is_constant, output, slope_graphs, slopes
 from autograd.op import Op
-from autograd.support.floats import quiet, show
+from autograd.support.floats import show
 
 if TYPE_CHECKING:
     from autograd.value import Value
@@ -36,7 +37,7 @@ def name_of(node: Value, names: Mapping[Value, str] = _NO_NAMES, *, width: int =
     """Return the node's entry in `names`, else its label, else its expression or its number."""
     if name := names.get(node) or node.label:
         return str(name)
-    return expression(node, names, width=width) if node.op else f"Value({show(node._data)})"
+    return expression(node, names, width=width) if node.op else f"Value({show(output(node))})"
 
 
 def expression(node: Value, names: Mapping[Any, str] = _NO_NAMES, *, width: int = 40) -> str:
@@ -44,9 +45,9 @@ def expression(node: Value, names: Mapping[Any, str] = _NO_NAMES, *, width: int 
 
     A leaf with no name is written as its number, and what does not fit as "…".
     """
-    best = _write(node, node._data, names, 1, top=True)[0]
+    best = _write(node, output(node), names, 1, top=True)[0]
     for depth in range(2, 12):
-        deeper = _write(node, node._data, names, depth, top=True)[0]
+        deeper = _write(node, output(node), names, depth, top=True)[0]
         if deeper == best or len(deeper) > width:
             break
         best = deeper
@@ -56,16 +57,14 @@ def expression(node: Value, names: Mapping[Any, str] = _NO_NAMES, *, width: int 
 def slope_text(
     node: Value, position: int, names: Mapping[Value, str] = _NO_NAMES, *, width: int = 40
 ) -> str:
-    """Write the local slope of `node` for the operand at `position` in symbols, as `1 − h²`."""
-    assert node.op, "a leaf has no slopes"
-    with quiet():
-        try:
-            [slope] = node.op._local_graphs(node, node.operands, [position])
-        except (ArithmeticError, TypeError):  # a rule that works on floats alone
-            slope = node.op._locals(node)[position]
-    if type(slope) is float:
+    """Write the slope of `node` for the operand at `position` in symbols, as `1 − h²`."""
+    try:
+        [slope] = slope_graphs(node, [position])
+    except (ArithmeticError, TypeError):  # a rule that works on floats alone
+        slope = slopes(node)[position]
+    if is_constant(slope):
         return show(slope)
-    for x, seen in zip(node.operands, node._inputs, strict=True):
+    for x, seen in zip(node.operands, inputs(node), strict=True):
         if slope is x and x.op is None:
             return _write(x, seen, names, 0)[0]
     return name_of(slope, names, width=width)
@@ -73,7 +72,7 @@ def slope_text(
 
 def in_numbers(node: Value) -> str:
     """Write a node's op with the numbers that its operands had, as `0.5·(-2)`."""
-    return _apply(node, lambda i: _as_typed(node._inputs[i]))[0]
+    return _apply(node, lambda i: _as_typed(inputs(node)[i]))[0]
 
 
 def partial(top: str, bottom: str) -> str:
@@ -94,11 +93,11 @@ def signed(x: float) -> str:
 def _write(x: Any, seen: float, names: Mapping[Value, str], depth: int, top: bool = False) -> Text:
     if not top and (name := names.get(x) or getattr(x, "label", "")):
         return _name(str(name))
-    if type(x) is float or x.op is None:
+    if is_constant(x) or x.op is None:
         return _as_typed(seen)
     if depth == 0:
         return "…", ATOM
-    return _apply(x, lambda i: _write(x.operands[i], x._inputs[i], names, depth - 1))
+    return _apply(x, lambda i: _write(x.operands[i], inputs(x)[i], names, depth - 1))
 
 
 def _apply(node: Value, operand: Callable[[int], Text]) -> Text:
@@ -108,17 +107,18 @@ def _apply(node: Value, operand: Callable[[int], Text]) -> Text:
     if op is ops.same:
         return operand(0)
     if op is ops.dot:
-        n = count // 2
-        terms = _some(n, lambda i: _infix(ops.mul, [operand(i), operand(n + i)]))
-        return _sum(terms if ops.is_constant(node.operands[-1], 0) else [*terms, operand(2 * n)])
+        ws, xs, bias = dot_parts(range(count))
+        terms = _some(len(ws), lambda i: _infix(ops.mul, [operand(ws[i]), operand(xs[i])]))
+        no_bias = is_constant(node.operands[bias]) and node.operands[bias] == 0
+        return _sum(terms if no_bias else [*terms, operand(bias)])
     if op is ops.total:
         return _sum(_some(count, operand))
-    if op is ops.pick and type(index := node.operands[0]) is float:
+    if op is ops.pick and is_constant(index := node.operands[0]):
         return f"pick({operand(int(index) + 1)[0]})", ATOM
     if op is ops.pick:
         choices = ", ".join(text for text, _ in _some(count - 1, lambda i: operand(i + 1)))
         return f"[{choices}][{operand(0)[0]}]", ATOM
-    if op is ops.power and type(b := node.operands[1]) is float and b.is_integer() and abs(b) < 1e3:
+    if op is ops.power and is_constant(b := node.operands[1]) and b.is_integer() and abs(b) < 1e3:
         return _bracket(operand(0), ATOM) + str(int(b)).translate(_SUPERSCRIPT), POWER
     if op in _BINDING:
         return _infix(op, [operand(i) for i in range(count)])

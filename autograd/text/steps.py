@@ -1,7 +1,7 @@
 """Backpropagation told in full: edge by edge with `steps`, and route by route with `paths`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from autograd.graph import (
     Edge,
@@ -15,6 +15,7 @@ from autograd.graph import (
 )
 from autograd.support.floats import show
 from autograd.support.hook import tracer
+from autograd.text.naming import Names, given_names, known
 from autograd.text.notation import name_of, partial, signed
 from autograd.value import Value
 
@@ -23,8 +24,8 @@ from autograd.value import Value
 class Step:
     """One use of the chain rule, on the edge from `node` to its `operand`.
 
-    `upstream` × `local` = `contribution`, which takes the operand's gradient from `before` to
-    `after`. `position` is the operand's place in `node.operands`.
+    `upstream` × `local` (the slope) = `contribution`, which takes the operand's gradient from
+    `before` to `after`. `position` is the operand's place in `node.operands`.
     """
 
     root: Value
@@ -36,10 +37,12 @@ class Step:
     contribution: float
     before: float
     after: float
+    _names: Names = field(default_factory=dict, compare=False)
 
     def __repr__(self) -> str:
-        root = str(self.root.label or "out")
-        node, operand = name_of(self.node, {self.root: root}), name_of(self.operand)
+        root = known(self.root, self._names) or "out"
+        node = root if self.node is self.root else name_of(self.node, self._names)
+        operand = name_of(self.operand, self._names)
         return (
             f"{partial(root, operand)} += {partial(root, node)} × {partial(node, operand)}"
             f" = {show(self.upstream)} × {signed(self.local)} = {show(self.contribution)}"
@@ -52,6 +55,7 @@ def steps(root: Value) -> list[Step]:
     require_value(root, "the root")
     if trace := tracer.get():
         trace.read(root, "lists the steps of")
+    names = given_names(None)
     taken: list[Step] = []
     so_far: dict[Value, float] = {}
 
@@ -60,9 +64,8 @@ def steps(root: Value) -> list[Step]:
         contribution = chain(node, position, upstream, slope)
         before = so_far.get(operand, 0.0)
         after = so_far[operand] = before + contribution
-        taken.append(
-            Step(root, node, operand, position, upstream, slope, contribution, before, after)
-        )
+        numbers = upstream, slope, contribution, before, after
+        taken.append(Step(root, node, operand, position, *numbers, names))
         return contribution
 
     sweep(order(root), {root: 1.0}, chain=record)
@@ -79,10 +82,12 @@ class Path:
     nodes: tuple[Value, ...]
     slopes: tuple[float, ...]
     product: float
+    _names: Names = field(default_factory=dict, compare=False)
 
     def __repr__(self) -> str:
         factors = " × ".join(map(show, self.slopes)) or "1"
-        return f"{' → '.join(map(name_of, self.nodes))}:  {factors} = {show(self.product)}"
+        route = " → ".join(name_of(node, self._names) for node in self.nodes)
+        return f"{route}:  {factors} = {show(self.product)}"
 
 
 def paths(root: Value, variable: Value) -> Iterator[Path]:
@@ -95,10 +100,12 @@ def paths(root: Value, variable: Value) -> Iterator[Path]:
     refuse_twins(nodes, [variable])
     useful = downstream(nodes, [variable])
     below = {n: [e for e in edges(n) if e[1] in useful] for n in useful if n is not variable}
-    return _walk(root, variable, below) if root in useful else iter(())
+    return _walk(root, variable, below, given_names(None)) if root in useful else iter(())
 
 
-def _walk(root: Value, variable: Value, below: dict[Value, list[Edge]]) -> Iterator[Path]:
+def _walk(
+    root: Value, variable: Value, below: dict[Value, list[Edge]], names: Names
+) -> Iterator[Path]:
     nodes: list[Value] = []
     slopes: list[float] = []
     stack = [(0, root, 1.0, 1.0)]
@@ -106,7 +113,7 @@ def _walk(root: Value, variable: Value, below: dict[Value, list[Edge]]) -> Itera
         depth, node, slope, product = stack.pop()
         nodes[depth:], slopes[depth:] = [node], [slope]
         if node is variable:
-            yield Path(tuple(nodes), tuple(slopes[1:]), product)
+            yield Path(tuple(nodes), tuple(slopes[1:]), product, names)
         elif node.op:
             for position, operand, slope in reversed(below[node]):
                 stack.append((depth + 1, operand, slope, chain(node, position, product, slope)))

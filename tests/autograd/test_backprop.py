@@ -8,7 +8,7 @@ import pytest
 import sympy
 
 from autograd import Value, grad, paths, steps
-from autograd.graph import order
+from autograd.graph import order, sweep
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -100,3 +100,24 @@ def test_grad_by_a_matrix_keeps_its_shape():
 def test_a_step_does_not_pass_off_a_leaf_or_a_constant_as_another_number():
     assert str(steps(Value(2.0) * 3)[0]).startswith("∂out/∂Value(2) +=")
     assert "∂(x·0.99999)" in str(steps((Value(2.0, label="x") * 0.99999).exp())[0])
+
+
+def test_steps_and_paths_use_the_callers_names():
+    w, x = Value(0.5), Value(-2.0)
+    z = w * x
+    L = z**2
+    assert str(steps(L)[1]).startswith("∂L/∂w += ∂L/∂z × ∂z/∂w")
+    assert str(next(paths(L, w))) == "L → z → w:  -2 × -2 = 4"
+
+
+def test_the_sweep_starts_anywhere_and_lets_a_step_be_changed():
+    w, x = Value(0.5), Value(-2.0)
+    z = w * x
+    L = z**2 + w
+    assert sweep(order(L), {L: 1.0})[w] == 5 and w.grad == 0
+    assert sweep(order(L), {z: 3.0})[w] == -6
+
+    def without_z(node, position, upstream, slope):
+        return 0.0 if node is z else upstream * slope
+
+    assert sweep(order(L), {L: 1.0}, chain=without_z)[w] == 1

@@ -1,5 +1,6 @@
 import math
 import random
+import sys
 
 import pytest
 import sympy as sp
@@ -58,7 +59,8 @@ def test_simple_constants_stay_exact(wxb):
 
 def test_names_and_made_up_symbols():
     a, b, taken = Value(1.0), Value(2.0), Value(3.0, label="v0")
-    assert formula(a * b + taken) == sp.sympify("v1*v2 + v0")
+    assert formula(Value(1.0) * Value(2.0) + taken) == sp.sympify("v1*v2 + v0")
+    assert formula(a * b + taken) == sp.sympify("a*b + v0")
     assert formula(a * b, names={a: "w", b: "x"}) == W * X
     assert formula(a * taken, names={"w": a, "x": taken, "other": 3}) == W * X
 
@@ -132,3 +134,26 @@ def test_the_deepest_formula_can_be_printed(wxb):
     for _ in range(99):
         h = tanh(h)
     assert str(formula(h)).count("tanh") == 99
+
+
+def test_leaves_take_the_names_of_the_callers_variables():
+    w, x = Value(0.5), Value(2.0)
+    z = w * x
+    assert formula(grad(z**2, w)) == 2 * W * X**2
+    assert formula(w * Value(3.0, label="w")) == sp.Symbol("v0") * W  # a label keeps its name
+
+
+def test_an_inner_node_in_names_is_a_symbol():
+    w, x, Z = Value(0.5), Value(2.0), sp.Symbol("z")
+    z = w * x + 1
+    L = (z + w) ** 2
+    assert formula(L, names={z: "z", L: "L"}) == (Z + W) ** 2
+    assert formula(grad(L, x), names={"z": z}).expand() == 2 * W * Z + 2 * W**2
+    with pytest.raises(ValueError, match="named 'w'"):
+        formula(z * Value(1.0, label="w"), names={z: "w"})
+
+
+def test_without_sympy_the_error_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sympy", None)
+    with pytest.raises(ImportError, match=r"SymPy.*\[notebooks\]"):
+        formula(Value(1.0))

@@ -89,3 +89,11 @@ def test_bad_parameters():
         gradcheck(lambda: w * 2, [w + 1])
     with pytest.raises(TypeError, match="must be a Value"):
         gradcheck(lambda: w * 2, [1.0])
+
+
+def test_a_rule_that_differs_between_backward_and_grad(mistake):
+    two_faced = Op("double", lambda x: 2 * x, lambda out, x: 2.0 * isinstance(x, float))
+    assert "gives 2 on floats, in backward, but 0 on Values" in str(
+        mistake(two_faced, check=gradcheck)
+    )
+    assert gradcheck(Op("sine", math.sin, lambda out, x: math.cos(x))).points > 8
