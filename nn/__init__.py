@@ -4,6 +4,7 @@ from nn.activations import ReLU, Sigmoid, Tanh, gaussian, softmax, step
 from nn.containers import Ensemble, Sequential
 from nn.conv import AvgPool1d, AvgPool2d, Conv1d, Conv2d, Flatten, MaxPool1d, MaxPool2d
 from nn.dense import MLP, Layer, Linear, Neuron, from_truth_table
+from nn.dropout import Dropout
 from nn.losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -16,6 +17,7 @@ from nn.losses import (
     nll,
     sse,
 )
+from nn.metrics import accuracy
 from nn.module import Module
 from nn.optimizers import SGD, Adam
 from nn.parameter import Parameter
@@ -32,6 +34,7 @@ __all__ = [
     "AvgPool2d",
     "Conv1d",
     "Conv2d",
+    "Dropout",
     "Embedding",
     "Ensemble",
     "Flatten",
@@ -51,6 +54,7 @@ __all__ = [
     "Sequential",
     "Sigmoid",
     "Tanh",
+    "accuracy",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
     "cosine_loss",

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 
 from autograd import total
+from autograd.support.floats import warn
+from nn.columns import columns_of, inputs_of, remember
 from nn.module import Module, find
 from nn.samples import Array, as_array
 
@@ -24,6 +26,8 @@ class Sequential(Module):
                     f"Sequential(nn.Linear(2, 3), nn.ReLU()), but got {layer!r}"
                 )
         self.layers = list(layers)
+        if layers:  # it reads what its first layer was fitted on
+            remember(self, inputs_of(layers[0]))
 
     def forward(self, x: Any) -> Any:
         for layer in self.layers:
@@ -31,7 +35,12 @@ class Sequential(Module):
         return x
 
     def __getitem__(self, i: int | slice) -> Any:
-        return Sequential(*self.layers[i]) if isinstance(i, slice) else self.layers[i]
+        if not isinstance(i, slice):
+            return self.layers[i]
+        part = Sequential(*self.layers[i])
+        if part.layers and part.layers[0] is self.layers[0]:
+            remember(part, inputs_of(self))
+        return part
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.layers)
@@ -55,6 +64,10 @@ class Ensemble(Module):
         self.models = list(models)
         if not self.models or not all(isinstance(model, Module) for model in self.models):
             raise ValueError(f"Ensemble takes a list of one or more modules, but got {models!r}")
+        known = [columns for model in self.models if (columns := columns_of(model))]
+        if any(columns.get("X") != known[0].get("X") for columns in known):
+            warn("these models were fitted on different columns, but all will get the same sample")
+        remember(self, known[0] if known else {})
 
     def forward(self, x: Any) -> Any:
         outputs = [model(x) for model in self.models]

@@ -48,8 +48,15 @@ class Neuron(Module):
         return BY_NAME[g](z) if isinstance(g, str) else g(z)
 
     def _parts(self) -> Iterator[tuple[str, Module | Array]]:
-        for key, part in super()._parts():
-            yield {"w": "weight", "b": "bias"}.get(key, key), part
+        """Whatever `Value`s `w` and `b` hold are weights, as in micrograd: plain ones too."""
+        for key, thing in vars(self).items():
+            name = {"w": "weight", "b": "bias"}.get(key, key)
+            if key == "b" and isinstance(thing, Value):
+                yield name, np.array(thing, dtype=object)
+            elif key == "w" and np.iterable(thing) and all(isinstance(x, Value) for x in thing):
+                yield name, np.fromiter(thing, object)
+            else:
+                yield from find([(name, thing)])
 
     def __repr__(self) -> str:
         g = self.activation if self.nonlin else "linear"
@@ -96,19 +103,24 @@ class Layer(Module):
 
     def _parts(self) -> Iterator[tuple[str, Module | Array]]:
         """The neurons' weights are saved as one matrix, like `Linear`'s."""
-        yield "weight", np.array([neuron.w for neuron in self.neurons], dtype=object)
+        yield "weight", np.array([np.fromiter(neuron.w, object) for neuron in self.neurons])
         yield "bias", np.array([neuron.b for neuron in self.neurons], dtype=object)
         yield from self._extras()
 
     def _gather(self, above: tuple[int, ...]) -> list[Value]:
         """They are listed neuron by neuron, as in micrograd."""
-        own = [p for neuron in self.neurons for p in (*neuron.w, neuron.b) if not p._frozen]
+        listed = [p for neuron in self.neurons for p in (*neuron.w, neuron.b)]
+        own = [p for p in listed if not getattr(p, "_frozen", False)]
         return own + gather(self._extras(), (*above, id(self)))
 
     def _extras(self) -> Iterator[tuple[str, Module | Array]]:
         """Yield the weights of a learned activation, and those that a subclass added."""
-        attributes = {"activation": self.neurons[0].activation, **vars(self), "neurons": None}
-        return find(attributes.items())
+        shared = self.neurons[0].activation
+        yield from find({"activation": shared, **vars(self), "neurons": None}.items())
+        for j, neuron in enumerate(self.neurons):
+            for key, part in find({**vars(neuron), "w": None, "b": None}.items()):
+                if part is not shared:
+                    yield f"neurons.{j}.{key}", part
 
     def __repr__(self) -> str:
         return f"Layer of [{', '.join(map(repr, self.neurons))}]{' with softmax' * self._softmax}"

@@ -4,13 +4,15 @@ None branches on data in Python, so all of them compile. Bad targets are caught 
 range check runs in the compiled kernel too.
 """
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from typing import Any, ParamSpec
 
 import numpy as np
 
 from autograd import (
-    TraceError,
     Value,
     dot,
     graph,
@@ -21,28 +23,48 @@ from autograd import (
     ops,
     pick,
     relu,
+    scope,
     softplus,
     sqrt,
     total,
     where,
 )
+from autograd.compiled import tracing
 from autograd.support.floats import show
 from nn.ragged import mean_over_time
 from nn.samples import as_array
 
+P = ParamSpec("P")
 
+_labels_met: ContextVar[set[float] | None] = ContextVar("labels_met", default=None)
+
+
+def _loss(formula: Callable[P, Any]) -> Callable[P, Any]:
+    """Make a loss's nodes one scope, which a drawing folds into one box."""
+
+    @wraps(formula)
+    def loss(*args: P.args, **kwargs: P.kwargs) -> Any:
+        with scope(formula.__name__, kind="loss"):
+            return formula(*args, **kwargs)
+
+    return loss
+
+
+@_loss
 def sse(output: Any, target: Any) -> Any:
     """Return the sum of squared errors, Σ (output − target)²."""
     return _sum([(a - y) ** 2 for a, y in _pairs(output, target)])
 
 
 @mean_over_time
+@_loss
 def mse(output: Any, target: Any) -> Any:
     """Return the mean of the squared errors, (output − target)²."""
     return _mean([(a - y) ** 2 for a, y in _pairs(output, target)])
 
 
 @mean_over_time
+@_loss
 def cross_entropy(logits: Any, target: Any) -> Any:
     """Return −log softmax(logits)[class]. The class is an index, or one-hot.
 
@@ -50,7 +72,7 @@ def cross_entropy(logits: Any, target: Any) -> Any:
     """
     losses = []
     for z, y in _rows(logits, target, "cross_entropy", "binary_cross_entropy_with_logits"):
-        if all(map(_is_softmax, z)):
+        if _is_softmax(z):
             raise ValueError(
                 "cross_entropy takes logits and applies softmax itself, but got a softmax's "
                 "output. Leave the model's last layer linear, or use nn.nll"
@@ -64,6 +86,7 @@ def cross_entropy(logits: Any, target: Any) -> Any:
 
 
 @mean_over_time
+@_loss
 def nll(probabilities: Any, target: Any) -> Any:
     """Return the negative log-likelihood, −log probabilities[class]. See `cross_entropy`."""
     losses = []
@@ -79,12 +102,12 @@ def nll(probabilities: Any, target: Any) -> Any:
 
 
 @mean_over_time
+@_loss
 def binary_cross_entropy(probability: Any, label: Any) -> Any:
     """Return −log p for the label 1, and −log(1 − p) for 0 or −1. Several outputs are averaged."""
     losses = []
-    for p, y in _pairs(probability, label):
+    for p, sign in _signed(probability, label):
         p = _probability(p, "binary_cross_entropy", "binary_cross_entropy_with_logits")
-        sign = _sign(y)
         if isinstance(sign, Value):  # either label may come, so the graph holds both cases
             losses.append(-log(where(sign, p, 1 - p)))
         else:
@@ -93,15 +116,17 @@ def binary_cross_entropy(probability: Any, label: Any) -> Any:
 
 
 @mean_over_time
+@_loss
 def binary_cross_entropy_with_logits(logit: Any, label: Any) -> Any:
     """Return `binary_cross_entropy(sigmoid(logit), label)`, in a form that cannot overflow."""
-    return _mean([softplus(-_sign(y) * z) for z, y in _pairs(logit, label)])
+    return _mean([softplus(-y * z) for z, y in _signed(logit, label)])
 
 
 @mean_over_time
+@_loss
 def hinge(score: Any, label: Any) -> Any:
     """Return max(0, 1 − y·score), where y is +1 for the label 1, and −1 for 0 or −1."""
-    return _mean([relu(1 - _sign(y) * z) for z, y in _pairs(score, label)])
+    return _mean([relu(1 - y * z) for z, y in _signed(score, label)])
 
 
 def cosine_similarity(a: Any, b: Any) -> Any:
@@ -110,11 +135,13 @@ def cosine_similarity(a: Any, b: Any) -> Any:
     return dot(a, b) / (sqrt(maximum(dot(a, a), 1e-16)) * sqrt(maximum(dot(b, b), 1e-16)))
 
 
+@_loss
 def cosine_loss(output: Any, target: Any) -> Any:
     """Return 1 − `cosine_similarity(output, target)`."""
     return 1 - cosine_similarity(output, target)
 
 
+@_loss
 def l2(parameters: Iterable[Any]) -> Any:
     """Return Σ w², the penalty on large weights."""
     weights = as_array(list(parameters)).ravel().tolist()
@@ -171,6 +198,29 @@ def _of_class(scores: list[Any], y: Any) -> Any:
         ) from None
 
 
+@contextmanager
+def one_set_of_labels() -> Iterator[None]:
+    """Let the binary losses in this block remember their labels from one sample to the next."""
+    token = _labels_met.set(set())
+    try:
+        yield
+    finally:
+        _labels_met.reset(token)
+
+
+def _signed(output: Any, labels: Any) -> list[tuple[Any, Any]]:
+    """Pair each output with its label as ±1. Labels −1 and 0 would be merged, so refuse both."""
+    pairs, met = _pairs(output, labels), _labels_met.get()
+    met = set() if met is None else met
+    met.update(y for _, y in pairs if not isinstance(y, Value))
+    if {-1, 0} <= met:
+        raise ValueError(
+            "the labels hold both −1 and 0, but this loss tells two classes apart: 0 and 1, or "
+            "−1 and +1. For three, number them 0, 1 and 2, and use nn.cross_entropy"
+        )
+    return [(z, _sign(y)) for z, y in pairs]
+
+
 def _sign(label: Any) -> Any:
     """Return +1 for the label 1, and −1 for 0 or −1."""
     try:
@@ -193,7 +243,7 @@ def _one_hot(shares: list[Any]) -> list[Any]:
 
 def _probability(p: Any, loss: str, logit_loss: str) -> Any:
     """Pass on a number from 0 to 1. Outside that range the loss would be quietly wrong."""
-    if _made_by(p, ops.sigmoid) or _is_softmax(p):
+    if _made_by(p, ops.sigmoid) or _is_our_softmax(p):
         return p
     try:
         checked = pick([p], heaviside(-p) + heaviside(p - 1))
@@ -202,23 +252,26 @@ def _probability(p: Any, loss: str, logit_loss: str) -> Any:
             f"{loss} takes probabilities, from 0 to 1, but got {_shown(p)}. "
             f"For a model's raw scores, use nn.{logit_loss}"
         ) from None
-    try:
-        _ = p.data if isinstance(p, Value) else p
-    except TraceError:  # other samples will come this way, so the check must stay in the graph
-        return checked
-    return p
+    return checked if tracing() else p  # other samples will come this way, so the check must stay
 
 
-def _is_softmax(x: Any) -> bool:
-    """Tell whether `x` was computed as exp(z − logsumexp(...)) or as exp(z) / (a sum of exps)."""
-    if _made_by(x, ops.div):
-        top, bottom = x.operands
-        adds = _made_by(bottom, ops.add) or _made_by(bottom, ops.total)
-        return (
-            _made_by(top, ops.exp)
-            and adds
-            and all(_made_by(term, ops.exp) for term in bottom.operands[1:])
-        )
+def _is_softmax(z: list[Any]) -> bool:
+    """Tell whether these were computed by `softmax`, or as exps over one sum of as many exps."""
+    if not all(_made_by(x, ops.div) and _made_by(x.operands[0], ops.exp) for x in z):
+        return all(map(_is_our_softmax, z))
+    terms: list[Any] = []
+    sums = [z[0].operands[1]]
+    while sums and len(terms) + len(sums) <= len(z) + 1:
+        if _made_by(x := sums.pop(), ops.add) or _made_by(x, ops.total):
+            sums += x.operands
+        elif isinstance(x, Value) or x != 0:  # Python's `sum` starts from 0
+            terms.append(x)
+    one_sum = len({graph.inputs(x)[1] for x in z}) == 1 and not sums
+    return one_sum and len(terms) == len(z) and all(_made_by(x, ops.exp) for x in terms)
+
+
+def _is_our_softmax(x: Any) -> bool:
+    """Tell whether `x` was computed as exp(z − logsumexp(...))."""
     shifted: Any = x.operands[0] if _made_by(x, ops.exp) else None
     return _made_by(shifted, ops.sub) and _made_by(shifted.operands[1], ops.logsumexp)
 

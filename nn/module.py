@@ -2,22 +2,58 @@
 
 from abc import ABCMeta
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autograd import Value, scope
+from autograd.compiled import no_collection
+from autograd.graph import order
+from autograd.support.floats import warn
+from nn.columns import Columns
 from nn.parameter import Parameter, give_labels, subscripts
 from nn.samples import Array
+
+_building = ContextVar("building", default=False)  # whether some module's `__init__` is running
+_forced_mode: ContextVar[bool | None] = ContextVar("forced_mode", default=None)
+
+
+@contextmanager
+def mode(*, training: bool) -> Iterator[None]:
+    """Run every module in training or evaluation mode in this block, whatever it was set to."""
+    token = _forced_mode.set(training)
+    try:
+        yield
+    finally:
+        _forced_mode.reset(token)
+
+
+class _Mode:
+    """Whether a module is in training mode. Unlike a property, it yields to a subclass's own."""
+
+    def __get__(self, module: "Module | None", owner: type) -> bool:
+        forced = _forced_mode.get()
+        return (module is None or module._in_training_mode) if forced is None else forced
 
 
 class _NamesItsParts(ABCMeta):
     """Names a module's parts once `__init__` is over, so a subclass has nothing to call."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        module = super().__call__(*args, **kwargs)
+        token = _building.set(True)
+        try:
+            with no_collection():
+                module = super().__call__(*args, **kwargs)
+        finally:
+            _building.reset(token)
         module._name_parts()
+        if not _building.get():
+            warn_of_lost_weights(module)
         return module
 
 
@@ -38,6 +74,11 @@ class Module(metaclass=_NamesItsParts):
     _kind: ClassVar[str | None] = None
     _noun = _scope_name = ""
     _built = False
+    _in_training_mode = True
+    _fitted_columns: Columns = MappingProxyType({})
+    _evaluating = staticmethod(partial(mode, training=False))  # for viz, which cannot import nn
+
+    training = _Mode()
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the output for one sample. Subclasses define it; callers write `model(x)`."""
@@ -55,8 +96,8 @@ class Module(metaclass=_NamesItsParts):
         """List `parameters()` with their names, such as "layers.0.weight[1,2]"."""
         names: dict[Value, str] = {}
         for key, array in self._weights().items():
-            for p, subscript in zip(array.flat, subscripts(array.shape), strict=True):
-                names.setdefault(p, key + subscript)
+            for p, name in zip(array.flat, subscripts(array.shape, key), strict=True):
+                names.setdefault(p, name)
         return [(names[p], p) for p in self.parameters()]
 
     def zero_grad(self) -> None:
@@ -64,14 +105,24 @@ class Module(metaclass=_NamesItsParts):
         for p in self.parameters():
             p.grad = 0.0
 
+    def train(self, mode: bool = True) -> Self:
+        """Put this module and its parts in training mode, in which they start. See `Dropout`."""
+        for module in modules_of(self):
+            vars(module)["_in_training_mode"] = bool(mode)
+        return self
+
+    def eval(self) -> Self:
+        """Put this module and its parts in evaluation mode."""
+        return Module.train(self, False)
+
     def freeze(self) -> Self:
         """Take this module's weights out of `parameters()`, so that training leaves them alone."""
         self._set_frozen(True)
         if self.parameters():
             self._set_frozen(False)
             raise TypeError(
-                f"cannot freeze {type(self).__name__}: it or a part of it lists its weights in its "
-                "own parameters(). Remove that method and make the weights nn.Parameter"
+                f"cannot freeze {type(self).__name__}: it or a part of it lists plain Values, or "
+                "has its own parameters(). Make the weights nn.Parameter, and remove that method"
             )
         return self
 
@@ -153,7 +204,8 @@ class Module(metaclass=_NamesItsParts):
                 last = key.rpartition(".")[2]
                 noun = part._noun or type(part).__name__
                 vars(part)["_scope_name"] = f"{noun} {last}" if last.isdigit() else last
-        give_labels(self._weights(listed=False))
+        if not _building.get():  # else the outermost module will label them all, once
+            give_labels(self._weights(listed=False))
         vars(self)["_built"] = True
 
 
@@ -162,10 +214,48 @@ def gather(parts: Iterable[tuple[str, Module | Array]], above: tuple[int, ...]) 
     found: list[Value] = []
     for _, part in parts:
         if not isinstance(part, Module):
-            found += [p for p in part.ravel().tolist() if not p._frozen]
+            found += [p for p in part.ravel().tolist() if not getattr(p, "_frozen", False)]
         elif id(part) not in above:
             found += part.parameters() if _lists_its_own(part) else part._gather(above)
     return found
+
+
+def modules_of(model: Module) -> list[Module]:
+    """List a module and all those inside it, each once."""
+    modules, seen = [model], {id(model)}
+    for module in modules:
+        for part in _held(vars(module)):
+            if isinstance(part, Module) and id(part) not in seen:
+                seen.add(id(part))
+                modules.append(part)
+    return modules
+
+
+def _held(thing: Any) -> Iterator[Any]:
+    """Yield what nested dicts and sequences hold, but pass over the many weights."""
+    if isinstance(thing, dict) or _is_sequence(thing):
+        items = thing.values() if isinstance(thing, dict) else thing
+        if not {float, int, Parameter}.issuperset(map(type, items)):
+            for item in items:
+                yield from _held(item)
+    else:
+        yield thing
+
+
+def warn_of_lost_weights(model: object) -> None:
+    """Warn of attributes that look like weights, but that nothing would train or save."""
+    if not isinstance(model, Module):
+        return
+    for module in modules_of(model):
+        for key, thing in vars(module).items():
+            computed = [x for x in _held(thing) if isinstance(x, Value) and x.op]
+            sources = {x for x in order(*computed) if isinstance(x, Parameter)}
+            if sources and sources.isdisjoint(p for a in model._weights().values() for p in a.flat):
+                warn(
+                    f"{type(module).__name__}.{key} is neither trained nor saved: it holds "
+                    "results of arithmetic on Parameters, not the Parameters. Scale the numbers "
+                    "first, as in nn.Parameter(0.1 * numbers)"
+                )
 
 
 def unscoped(module: Module) -> Callable[..., Any]:
@@ -204,6 +294,8 @@ def _shape(thing: Any) -> tuple[int, ...] | None:
         return None
     if isinstance(thing, np.ndarray) and set(map(type, thing.flat)) == {Parameter}:
         return thing.shape
+    if set(map(type, thing)) == {Parameter}:
+        return (len(thing),)
     first = _shape(thing[0])
     if first is None or any(_shape(x) != first for x in thing):
         return None

@@ -1,8 +1,7 @@
 """`Parameter`: a weight that a model learns, and the label that drawings give it."""
 
 import re
-from collections.abc import Iterable, Mapping
-from itertools import product
+from collections.abc import Mapping, Sequence
 
 from autograd import Value
 from nn.samples import Array
@@ -17,36 +16,35 @@ class Parameter(Value):
     __slots__ = ("_default_label", "_frozen", "_key")
 
     def __init__(self, data: float, label: str = "") -> None:
-        super().__init__(data, label=label)
+        Value.__init__(self, data, (), "", label)
         self._frozen = False
         self._key = self._default_label = ""  # its array's key in `state_dict`, and its own label
 
 
-def subscripts(shape: Iterable[int]) -> list[str]:
-    """Write each place in an array: "[0,0]", "[0,1]" and so on, or just "" for a lone number."""
-    places = product(*(map(str, range(n)) for n in shape))
-    return [f"[{','.join(place)}]" if place else "" for place in places]
+def subscripts(shape: Sequence[int], stem: str = "") -> list[str]:
+    """Write each place in an array after `stem`: w[0,0], w[0,1]..., or just w for one number."""
+    places, before = [stem], "["
+    for axis, size in enumerate(shape, 1):
+        indices = [f"{before}{i}{']' * (axis == len(shape))}" for i in range(size)]
+        places, before = [place + index for place in places for index in indices], ","
+    return places
 
 
 def give_labels(weights: Mapping[str, Array]) -> None:
     """Label a model's weights after their keys: `layers.0.weight` has w0[0,0], w0[0,1]..."""
-    proposed: list[tuple[Parameter, str]] = []
+    proposed: dict[Parameter, str] = {}
     taken: set[str] = set()
-    seen: set[int] = set()
     for key, array in weights.items():
-        stem = _shorten(key)
-        for p, subscript in zip(array.flat, subscripts(array.shape), strict=True):
-            if id(p) in seen:
+        for p, label in zip(array.flat, subscripts(array.shape, _shorten(key)), strict=True):
+            if not isinstance(p, Parameter) or (p.label and p.label != p._default_label):
+                taken.add(getattr(p, "label", ""))
+            elif p in proposed:  # a tied weight goes by its first key
                 continue
-            seen.add(id(p))
-            if not isinstance(p, Parameter) or p.label not in ("", p._default_label):
-                taken.add(p.label)
             elif key.endswith(p._key):
-                p._key = key
-                proposed.append((p, stem + subscript))
+                p._key, proposed[p] = key, label
             else:  # borrowed from another model, which must go on telling it from its other weights
-                proposed.append((p, p._default_label))
-    for p, label in proposed:
+                proposed[p] = p._default_label
+    for p, label in proposed.items():
         while label in taken:
             label += "′"
         taken.add(label)

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -11,6 +12,7 @@ from autograd import Value, dot, scope
 from autograd.compiled import Floats
 from nn import initial
 from nn.activations import step
+from nn.columns import Columns, columns_of, remember
 from nn.samples import as_vector, count
 from nn.training.data import read
 
@@ -37,6 +39,8 @@ class Perceptron:
     weights along the way gets a vote for each row that it lasted.
     """
 
+    _fitted_columns: Columns = MappingProxyType({})
+
     def __init__(
         self,
         *,
@@ -60,8 +64,8 @@ class Perceptron:
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn afresh from the rows of `X` and their labels `y`, which are ±1 or 0/1."""
-        X, y = read("the data", X=X, y=y).columns
-        X, y = _table(X), _labels(y)
+        data, columns = read("the data", X=X, y=y)
+        X, y = _table(data.columns[0]), _labels(data.columns[1])
         w, b = self._first_weights(X.shape[1]), 0.0
         visited, lasted = [np.append(w, b)], [0]
         history: list[Update] = []
@@ -83,13 +87,15 @@ class Perceptron:
         final = np.average(visited, 0, lasted) if self.variant == "averaged" else visited[-1]
         self.w, self.b = final[:-1], float(final[-1])
         self.history, self.converged = history, converged
+        remember(self, columns)
         if self.variant == "voted":
             self._voters = np.column_stack([visited, lasted])
         return self
 
     def predict(self, X: Any) -> NDArray[np.int64]:
         """Return +1 or −1 for each row of `X`."""
-        X = _table(*read("the data", X=X).columns)
+        data, _ = read("the data", columns_of(self), X=X)
+        X = _table(data.columns[0])
         if X.shape[1] != self._width():
             raise ValueError(f"X has {X.shape[1]} columns, but fit saw {self._width()}")
         if self.variant != "voted":

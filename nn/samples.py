@@ -18,6 +18,8 @@ _READY = {Value, float}
 
 def as_array(x: Any) -> Array:
     """Return `x` as an array of `Value`s and floats, of whatever shape it has."""
+    if _is_masked(x):
+        raise ValueError("the sample has masked entries. Fill them in, or leave it out")
     if isinstance(x, np.ndarray) and x.dtype.kind in "biuf":
         return np.asarray(x, dtype=float).astype(object)
     array = np.array(x, dtype=object)
@@ -32,7 +34,7 @@ def as_array(x: Any) -> Array:
 
 def as_vector(x: Any, size: int, taker: object) -> list[Any]:
     """Return `x` as a list of `size` `Value`s and floats. A lone number is a list of one."""
-    if isinstance(x, np.ndarray) and x.ndim == 1:
+    if isinstance(x, np.ndarray) and x.ndim == 1 and not _is_masked(x):
         x = x.tolist()
     if type(x) is list and len(x) == size and _READY.issuperset(map(type, x)):
         return x  # the usual case, between one layer and the next
@@ -45,6 +47,12 @@ def as_vector(x: Any, size: int, taker: object) -> list[Any]:
     if array.size != size:
         raise ValueError(f"{type(taker).__name__} takes {size} input(s), but got {array.size}")
     return array.ravel().tolist()
+
+
+def _is_masked(x: object) -> bool:
+    if isinstance(x, list | tuple):
+        return not _READY.issuperset(map(type, x)) and any(map(_is_masked, x))
+    return isinstance(x, np.ma.MaskedArray) and bool(np.ma.is_masked(x))
 
 
 def count(n: Any, name: str, least: int = 1) -> int:

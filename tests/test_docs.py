@@ -48,7 +48,8 @@ def test_the_demo_trains_steps_draws_and_checks(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "least"), [("digits_cnn", 97), ("digits_lstm", 95), ("mnist_lenet", 94)]
+    ("name", "least"),
+    [("digits_cnn", 97), ("digits_lstm", 95), ("mnist_lenet", 94), ("invent_words", 28)],
 )
 def test_an_example_reaches_its_accuracy(name, least, tmp_path):
     assert accuracy(run(ROOT / "examples" / f"{name}.py", tmp_path)) >= least

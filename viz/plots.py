@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from numpy.typing import NDArray
 from autograd import Value, scope
 from autograd.graph import edges, order, require_value, scopes_of, sweep
 from autograd.support.extras import needs
-from autograd.support.floats import number
+from autograd.support.floats import number, warn
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,21 +26,35 @@ _MARKERS = "os^DvP<X>*"  # so that colour is not all that tells classes apart
 
 
 def history(history: Any, *, ax: Axes | None = None) -> Axes:
-    """Plot the learning curves of a history from `nn.fit`: its `.loss`, and its `.val_loss`."""
+    """Plot the learning curves of a history from `nn.fit`. Its metrics get an axis on the right."""
     if not hasattr(history, "loss"):
         raise TypeError(f"expected the history that nn.fit returns, but got {history!r:.60}")
-    curves = {"training": history.loss, "validation": getattr(history, "val_loss", None)}
     ax = _axes(ax)
-    for name, losses in curves.items():
-        if losses is not None and len(losses):
-            ax.plot(range(1, len(losses) + 1), losses, marker="." * (len(losses) < 40), label=name)
-            ax.legend()
+    _curves(ax, history.loss, getattr(history, "val_loss", None))
     shown = [loss for line in ax.lines for loss in np.ravel(line.get_ydata())]
     if shown and 0 < 100 * min(shown) < max(shown):
         ax.set_yscale("log")
     ax.locator_params(axis="x", integer=True)
     ax.set(xlabel="epoch", ylabel="loss")
+    lines = list(ax.lines)
+    if metrics := getattr(history, "metrics", None):
+        right = ax.twinx()
+        for (name, curve), style in zip(metrics.items(), cycle(["--", ":", "-."])):
+            held_out = getattr(history, "val_metrics", {}).get(name)
+            right.set_prop_cycle(None)  # so that the colours mean the same as for the loss
+            _curves(right, curve, held_out, " " + _plain(name), style)
+        right.set_ylabel(", ".join(map(_plain, metrics)))
+        right.legend(handles=[*lines, *right.lines], loc="center right")
+    elif lines:
+        ax.legend()
     return ax
+
+
+def _curves(ax: Axes, training: Any, validation: Any, suffix: str = "", style: str = "-") -> None:
+    for name, curve in {"training": training, "validation": validation}.items():
+        if curve is not None and len(curve):
+            marker = "." if len(curve) < 40 else ""
+            ax.plot(range(1, len(curve) + 1), curve, ls=style, marker=marker, label=name + suffix)
 
 
 def boundary(
@@ -51,6 +67,10 @@ def boundary(
     within 0 and 1 or was fitted to 0/1 labels by least squares, and else 0.
     """
     columns = [str(name) for name in getattr(X, "columns", ("x[0]", "x[1]"))]
+    fitted = getattr(model, "_fitted_columns", {}).get("X")
+    swapped = hasattr(X, "columns") and columns != fitted and columns[::-1] == fitted
+    if hasattr(X, "columns") and fitted and sorted(columns) != sorted(fitted):
+        warn(f"X has the columns {columns}, but the model was fitted on {fitted}")
     X = _numbers(X)
     if X.ndim != 2 or X.shape[1] != 2 or not len(X) or not np.isfinite(X).all():
         raise ValueError(f"boundary needs finite points of shape (rows, 2), but got {X.shape}")
@@ -62,11 +82,12 @@ def boundary(
         return np.stack(np.meshgrid(*np.linspace(low, high, n).T), axis=-1)
 
     def scores(points: Floats) -> Floats:
+        points = points[:, ::-1] if swapped else points
         if hasattr(model, "predict"):
-            return np.eye(max(labels.max(), 1) + 1)[
-                np.maximum(model.predict(points), 0).astype(int)
-            ]
-        return np.array([_numbers(model(point)).ravel() for point in points.tolist()])
+            one_hot = np.eye(max(labels.max(), 1) + 1)
+            return one_hot[np.maximum(model.predict(points), 0).astype(int)]
+        with getattr(model, "_evaluating", nullcontext)():  # without dropout
+            return np.array([_numbers(model(point)).ravel() for point in points.tolist()])
 
     grid = scores(plane(33).reshape(-1, 2)).reshape(33, 33, -1)
     if np.isnan(grid).any():
@@ -102,22 +123,31 @@ def boundary(
         k = max(label, 0)
         style: dict[str, Any] = {"marker": _MARKERS[k % 10], "edgecolors": "white", "lw": 0.5}
         ax.scatter(*X[labels == label].T, color=colours[k], label=f"y = {label}", **style)
-    title = f"border at output {threshold:g}" if single else None
-    ax.legend(title=title, fontsize="small", title_fontsize="small", ncols=2, handletextpad=0)
+    title = f"border at\noutput {threshold:g}" if single else None
+    beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "borderaxespad": 0.2}
+    ax.legend(title=title, fontsize="small", title_fontsize="small", handletextpad=0, **beside)
     ax.set_xlabel(columns[0], parse_math=False)
     ax.set_ylabel(columns[1], parse_math=False)
     return ax
 
 
-def feature_maps(maps: Any, *, ax: Axes | None = None) -> Axes:
+def feature_maps(
+    maps: Any, *, labels: Iterable[object] | None = None, ax: Axes | None = None
+) -> Axes:
     """Show (maps, height, width) side by side, on one colour scale with white for zero.
 
     It takes a convolution's output or its `weight`, as `Value`s or numbers, or a single image.
+    `labels` has a title for each map, in place of its index.
     """
     images = _numbers(maps)
     if images.ndim not in (2, 3, 4) or not images.size:
         raise ValueError(f"feature_maps needs shape (maps, height, width), but got {images.shape}")
     names = [",".join(map(str, place)) for place in np.ndindex(images.shape[:-2])]
+    if labels is not None:
+        titles = [labels] if isinstance(labels, str) else list(labels)
+        if len(titles) != len(names):
+            raise ValueError(f"there are {len(names)} maps, but {len(titles)} labels")
+        names = [_plain(title) for title in titles]
     images = images.reshape(-1, *images.shape[-2:])
     n, height, width = images.shape
     across = n if n <= 4 else math.ceil(math.sqrt(2 * n))
@@ -167,7 +197,7 @@ def gradient_flow(root: Value, *, by: str | None = None, ax: Axes | None = None)
         for path, size in sizes:
             curves[" / ".join(path[1:-1] or path[:-1])].append(size)
         for name, curve in curves.items():
-            ax.plot(curve, marker=".", label=name.replace("$", r"\$"))
+            ax.plot(curve, marker=".", label=_plain(name))
         if len(curves) > 1:
             ax.legend()
         ax.locator_params(axis="x", integer=True)
@@ -248,6 +278,11 @@ def _numbers(data: Any) -> Floats:
     array = np.asarray(data, dtype=object)
     numbers = [x.data if isinstance(x, Value) else number(x) for x in array.flat]
     return np.array(numbers).reshape(array.shape)
+
+
+def _plain(text: object) -> str:
+    """Keep matplotlib from reading a user's text as a formula."""
+    return str(text).replace("$", r"\$")
 
 
 def _axes(ax: Axes | None) -> Axes:

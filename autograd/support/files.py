@@ -14,7 +14,8 @@ def replace(path: str | os.PathLike[str], content: bytes) -> None:
     try:
         with draft.open("xb") as file:
             if target.exists():
-                if not os.access(target, os.W_OK):  # a rename would not ask
+                # A rename would not ask. By `access` alone, root may write to any file.
+                if not (os.access(target, os.W_OK) and target.stat().st_mode & 0o222):
                     raise OSError(errno.EACCES, os.strerror(errno.EACCES))
                 shutil.copymode(target, draft)
             file.write(content)

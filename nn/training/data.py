@@ -5,22 +5,39 @@ from collections.abc import Iterator
 import numpy as np
 
 from autograd.compiled import Ints, Rows, as_column
+from nn.columns import Columns, order_of
 
 
-def read(name: str, **parts: object) -> Rows:
-    """Turn X, and y if given, into float64 rows, and refuse a nan or an inf."""
+def read(name: str, known: Columns | None = None, /, **parts: object) -> tuple[Rows, Columns]:
+    """Turn X, and y if given, into float64 rows, and refuse a nan or an inf.
+
+    A data frame's columns are put in their `known` order. The names in use are returned too.
+    """
     columns = {key: as_column(part, key) for key, part in parts.items()}
+    in_use = dict(known or {})
+    for key, part in parts.items():
+        names = [str(label) for label in getattr(part, "columns", ())]
+        if len(names) > (key == "y"):  # a lone target needs no name
+            order = order_of(names, in_use.setdefault(key, names), f"{key} in {name}")
+            if order is None:
+                in_use[key] = names
+            elif names != in_use[key]:
+                columns[key] = np.asarray(columns[key])[:, order]
+
     for key, column in columns.items():
         if isinstance(column, np.ndarray) and np.isfinite(column).all():
             continue
         for row, sample in enumerate(column):
             if not np.isfinite(sample).all():
                 found = "a nan" if np.isnan(sample).any() else "an inf"
-                raise ValueError(f"{key} has {found} in row {row} of {name}, counting from 0")
+                raise ValueError(
+                    f"{key} has {found} in row {row} of {name}, counting from 0. "
+                    "Fill in or leave out what is missing or masked"
+                )
     y = columns.get("y")
     if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
         columns["y"] = y[:, 0]
-    return Rows(columns, name)
+    return Rows(columns, name), in_use
 
 
 class Loader:

@@ -2,15 +2,19 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from autograd import Value
 from autograd.compiled import Floats, Ints
+from autograd.support.floats import warn
+from nn.module import Module
 from nn.optimizers import Adam, Optimizer, unfrozen
 from nn.samples import setting
-from nn.training.objective import Objective, current_weights, parameters_of, write
+from nn.training.objective import Model, Objective, current_weights, parameters_of, write
+
+T = TypeVar("T")
 
 
 class DivergedError(Exception):
@@ -20,33 +24,36 @@ class DivergedError(Exception):
 class Descent:
     """A run of gradient descent. However its `with` block ends, the model gets sound weights."""
 
-    def __init__(
-        self, objective: Objective, optimizer: Any, clip_norm: float | None, *, compiled: bool
-    ) -> None:
-        self._objective, self._optimizer, self._clip_norm = objective, optimizer, clip_norm
-        self.weights = current_weights(objective.parameters)
-        self.best: Floats | None = None  # the weights to end with, if not the last
-        self._first, self._previous = self.weights.copy(), self.weights.copy()
-        self._grads = np.zeros_like(self.weights)
-        self._epoch = self._updates = 0
-        self._lr: float | None = None  # the optimizer's own, while a schedule scales it
+    weights: Floats
+    _previous: Floats  # the weights before the last update
+    _grads: Floats
+    _state: Floats  # the optimizer's running means
 
+    def __init__(
+        self,
+        model: Model,
+        objective: Objective,
+        optimizer: Any,
+        clip_norm: float | None,
+        *,
+        compiled: bool,
+    ) -> None:
+        self._model, self._objective = model, objective
+        self._optimizer, self._clip_norm = optimizer, clip_norm
         self._ours = isinstance(optimizer, Optimizer)
-        self._first_state = (optimizer._state.copy(), optimizer._steps) if self._ours else None
         # An optimizer with a `step` of its own has to be called, on the model's `Value`s.
         self._flat = compiled and getattr(optimizer.step, "__func__", None) is Optimizer.step
         if self._flat:
             from nn.kernel import update  # Numba is slow to import
 
             self._update, self._is_adam = update, isinstance(optimizer, Adam)
-            self._live = unfrozen(optimizer.parameters)
-            self._state = np.ascontiguousarray(optimizer._state[:, self._live])
-
-    def start_epoch(self, epoch: int, schedule: Callable[[int], float] | None) -> None:
-        self._epoch = epoch
-        if schedule:
-            self._lr = self._optimizer.lr if self._lr is None else self._lr
-            self._optimizer.lr = self._lr * setting(schedule(epoch), f"schedule({epoch})")
+        self._load()
+        self.epochs = self._updates = 0  # those that are over, and those that were begun
+        self._first = objective.parameters, self.weights.copy()
+        self._first_state = (optimizer._state.copy(), optimizer._steps) if self._ours else None
+        self._called = False
+        self._best: tuple[list[Value], Floats] | None = None
+        self._lr: float | None = None  # the optimizer's own, while a schedule scales it
 
     def zero_grad(self) -> None:
         if not self._flat:  # the compiled update zeroes each gradient as it reads it
@@ -86,49 +93,105 @@ class Descent:
         out[:] = [p.data for p in parameters]
         return bool(np.isfinite(out).all())
 
+    def _load(self) -> None:
+        """Take the weights from the model, and the running means from the optimizer."""
+        self.weights = current_weights(self._objective.parameters)
+        self._previous, self._grads = self.weights.copy(), np.zeros_like(self.weights)
+        if self._flat:
+            self._live = unfrozen(self._optimizer.parameters)
+            self._state = np.ascontiguousarray(self._optimizer._state[:, self._live])
+
+    def store(self) -> None:
+        """Put the weights in the model, and the running means in the optimizer."""
+        write(self._objective.parameters, self.weights)
+        if self._flat:
+            self._optimizer._state[:, self._live] = self._state
+
+    def call(self, hook: Callable[..., T], *arguments: object) -> T:
+        """Call the user's code, which sees the present weights and may change or freeze them."""
+        self.store()
+        result, self._called = hook(*arguments), True
+        parameters, before = held(self._model, self._optimizer), self._objective.parameters
+        if self._best and parameters != before:  # one that joins now is as it was at the best
+            best = dict(zip(parameters, current_weights(parameters), strict=True))
+            best.update(zip(*self._best, strict=True))
+            self._best = list(best), np.array(list(best.values()))
+        self._objective.refresh(parameters)
+        self._load()
+        return result
+
+    def follow(self, schedule: Callable[[int], float]) -> None:
+        """Set the learning rate of the coming epoch."""
+        self._lr = self._optimizer.lr if self._lr is None else self._lr
+        factor = setting(self.call(schedule, self.epochs), f"schedule({self.epochs})")
+        self._optimizer.lr = self._lr * factor
+
+    def mean(self, other: Objective) -> float:
+        """Return another objective's mean loss at the present weights."""
+        if self._called:
+            self.store()
+            other.refresh(self._objective.parameters)
+        return other.mean(self.weights, np.empty(0))
+
+    def check_all_held(self) -> None:
+        check_all_held(self._model, self._objective.parameters)
+
+    def keep_as_best(self) -> None:
+        """Note the present weights, for the model to end with."""
+        self._best = self._objective.parameters, self.weights.copy()
+
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         optimizer, diverged = self._optimizer, isinstance(error, DivergedError)
-        if self._flat:
-            optimizer._state[:, self._live] = self._state
+        self.store()
         if self._lr is not None:
             optimizer.lr = self._lr
-        if error is None and self.best is not None:
-            self.weights = self.best
+        if error is None and self._best:
+            write(*self._best)
         elif diverged and self._ours:  # its running means are huge or nan
             optimizer._state, optimizer._steps = np.zeros_like(optimizer._state), 0
-        elif isinstance(error, Exception) and not diverged and self._epoch == 0:
-            self.weights = self._first  # the first epoch meets every row, so bad data shows in it
+        elif isinstance(error, Exception) and not diverged and not self.epochs:
+            write(*self._first)  # the first epoch meets every row, so bad data shows in it
             if self._first_state:
                 optimizer._state, optimizer._steps = self._first_state
-        write(self._objective.parameters, self.weights)
         if diverged:
             raise FloatingPointError(
-                f"training diverged at step {self._updates}, in epoch {self._epoch + 1}: {error}. "
+                f"training diverged at step {self._updates}, in epoch {self.epochs + 1}: {error}. "
                 "The model keeps its last finite weights. Try a lower learning rate, clip_norm=, "
                 "or inputs scaled near 1"
             ) from None
 
 
-def trained(model: Any, optimizer: Any) -> list[Value]:
+def held(model: Model, optimizer: Any) -> list[Value]:
     """Return the weights that the optimizer changes."""
     if isinstance(optimizer, type) or not hasattr(optimizer, "step"):
         raise TypeError(
             f"optimizer must be like nn.Adam(model.parameters()), but got {optimizer!r}"
         )
-    held = getattr(optimizer, "parameters", None)
-    if not isinstance(held, list):
+    parameters = getattr(optimizer, "parameters", None)
+    if not isinstance(parameters, list):
         return parameters_of(model)
-    held = [held[i] for i in unfrozen(held)]
-    own = model.parameters() if hasattr(model, "parameters") else []
-    if own and set(held).isdisjoint(own):
+    return [parameters[i] for i in unfrozen(parameters)]
+
+
+def check_all_held(model: Model, trained: list[Value]) -> None:
+    """Warn if some of the model's unfrozen weights are not trained, and raise if none is."""
+    own = list(model.parameters()) if hasattr(model, "parameters") else []
+    if own == trained or not (left_out := set(own).difference(trained)):
+        return
+    if left_out.issuperset(own):
         raise ValueError(
             "the optimizer holds none of this model's weights. If the model was built again, "
             "make the optimizer again too"
         )
-    return held
+    named = model.named_parameters() if isinstance(model, Module) else [(repr(p), p) for p in own]
+    names = dict.fromkeys(name.partition("[")[0] for name, p in named if p in left_out)
+    warn(
+        f"the optimizer does not hold {', '.join(list(names)[:6])}{', …' * (len(names) > 6)}, so "
+        "they are not trained. Make the optimizer again, or freeze() them if that is meant"
+    )
 
 
 def _norm(grads: Floats) -> float:

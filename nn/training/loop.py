@@ -1,21 +1,24 @@
 """`fit`: the training loop."""
 
-import math
 import random
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from autograd.compiled import stream
+from autograd.compiled import drawing_from, stream
+from nn.columns import columns_of, remember
 from nn.losses import mse
+from nn.module import warn_of_lost_weights
 from nn.optimizers import Adam
 from nn.samples import count, setting
 from nn.training.data import Loader, read
-from nn.training.descent import Descent, trained
+from nn.training.descent import Descent, check_all_held, held
 from nn.training.history import History, latest
+from nn.training.monitor import Metric, Monitor, OnEpoch, Scores
 from nn.training.objective import Loss, Model, Objective, parameters_of
 
 
@@ -32,6 +35,8 @@ def fit(
     patience: int | None = None,
     clip_norm: float | None = None,
     schedule: Callable[[int], float] | None = None,
+    metrics: Mapping[str, Metric] | None = None,
+    on_epoch: OnEpoch | None = None,
     shuffle: bool = True,
     seed: int | None = None,
     progress: bool = True,
@@ -45,14 +50,20 @@ def fit(
       after n epochs with no new best, and the model gets its best weights back.
     - `clip_norm`: a longer gradient is scaled down to this length.
     - `schedule`: from the epoch (0, 1, …) to a factor on the learning rate.
-    - `seed`: fixes the shuffling. Without it, that follows `random.seed`.
+    - `metrics={"accuracy": nn.accuracy}`: functions of all outputs and all targets, measured after
+      each epoch, on the training data and on the validation data.
+    - `on_epoch(epoch, history)`: called after each epoch. It sees the present weights, may change
+      them, and stops training by returning `True`.
+    - `seed`: fixes the shuffling and dropout. Without it, those follow `random.seed`.
     - `compiled=False`: build and backpropagate each sample's graph in Python.
+
+    The model trains in training mode, and is measured in evaluation mode.
 
     Bad data raises and leaves the model as it was. If training diverges, a `FloatingPointError`
     names the step and the op, and the model keeps its last finite weights.
     """
     epochs = count(epochs, "epochs", least=0)
-    data = read("the data", X=X, y=y)
+    data, columns = read("the data", columns_of(model), X=X, y=y)
     size = data.count if batch_size is None else count(batch_size, "batch_size")
     if patience is not None and count(patience, "patience") and validation is None:
         raise ValueError("patience needs validation=(X, y), whose loss it watches")
@@ -62,41 +73,50 @@ def fit(
         isinstance(validation, tuple | list) and len(validation) == 2
     ):
         raise TypeError(f"validation must be a pair (X, y), but got {type(validation).__name__}")
+    if on_epoch is not None and not callable(on_epoch):
+        raise TypeError(f"on_epoch must be a function of (epoch, history), but got {on_epoch!r}")
+    warn_of_lost_weights(model)
     if optimizer is None:
         optimizer = Adam(parameters_of(model), lr=0.01)
+    parameters = held(model, optimizer)
+    check_all_held(model, parameters)
 
     make_bar = partial(tqdm, disable=not progress, file=stream())
     watch = partial(make_bar, desc="compiling", unit="shape", delay=3, leave=False)
-    loss_on = partial(
-        Objective, model, loss, trained(model, optimizer), compiled=compiled, watch=watch
-    )
-    descent = Descent(loss_on(data), optimizer, clip_norm, compiled=compiled)
+    loss_on = partial(Objective, model, loss, parameters, compiled=compiled, watch=watch)
+    descent = Descent(model, loss_on(data, training=True), optimizer, clip_norm, compiled=compiled)
+    data_sets, held_out = [data], None
     if validation:
-        held_out = loss_on(
-            read("the validation data", X=validation[0], y=validation[1]), gradient=False
-        )
+        rows, _ = read("the validation data", columns, X=validation[0], y=validation[1])
+        data_sets, held_out = [data, rows], loss_on(rows, gradient=False)
+    scores = [Scores(model, rows, metrics, compiled=compiled) for rows in data_sets if metrics]
+    monitor = Monitor(descent, held_out, scores, patience, on_epoch)
+    remember(model, columns)
+
     shuffle = shuffle and size < data.count
-    shuffler = np.random.default_rng(random.getrandbits(64) if seed is None and shuffle else seed)
-    batches = Loader(data.count, size, shuffler if shuffle else None)
-    history, best = History(), math.inf
+    if seed is None and shuffle:
+        seed = random.getrandbits(64)
+    generator = np.random.default_rng(seed)
+    batches = Loader(data.count, size, generator if shuffle else None)
+    dropout = nullcontext() if seed is None else drawing_from(generator.spawn(1)[0])
     # With a delay it first shows after an update, so below any notice that the kernel is compiling.
-    with descent, make_bar(total=epochs * len(batches), unit="step", delay=1e-9) as bar:
+    bar = make_bar(total=epochs * len(batches), unit="step", delay=1e-9)
+
+    with descent, dropout, bar:
         for epoch in range(epochs):
-            descent.start_epoch(epoch, schedule)
+            if schedule:
+                descent.follow(schedule)
+
             total = 0.0
-            for rows in batches:
+            for batch in batches:
                 descent.zero_grad()
-                total += descent.forward_and_backward(rows)
+                total += descent.forward_and_backward(batch)
                 descent.step()
                 bar.update()
 
-            history.loss.append(total / data.count)
-            if validation:
-                history.val_loss.append(held_out.mean(descent.weights, np.empty(0)))
-            bar.set_postfix_str(", ".join(latest(history)), refresh=False)
-            if patience and history.val_loss[-1] < best:
-                best, history.best_epoch = history.val_loss[-1], epoch
-                descent.best = descent.weights.copy()
-            elif patience and epoch - (history.best_epoch or 0) >= patience:
+            monitor.record(total / data.count)
+            if progress:
+                bar.set_postfix_str(", ".join(latest(monitor.history)), refresh=False)
+            if monitor.should_stop(epoch):
                 break
-    return history
+    return monitor.history

@@ -2,14 +2,29 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from autograd import Value
-from autograd.compiled import Batches, Floats, Ints, Rows, Watch, blame, flatten, leaves, numbers
+from autograd.compiled import (
+    Batches,
+    Floats,
+    Ints,
+    Rows,
+    Watch,
+    blame,
+    drawing_from,
+    flatten,
+    leaves,
+    numbers,
+)
+from autograd.graph import order
 from autograd.support.faults import gradient_fault, value_fault
 from autograd.support.floats import quiet
+from nn.losses import one_set_of_labels
+from nn.module import mode
 
 Model = Callable[[Any], Any]
 Loss = Callable[[Any, Any], Any]
@@ -40,7 +55,7 @@ def current_weights(parameters: list[Value]) -> Floats:
 
 
 class Objective:
-    """`total(weights, rows, grads)` gives the loss summed over rows, and adds its gradient."""
+    """A model's loss on `data`. Without `training`, the model runs in evaluation mode."""
 
     def __init__(
         self,
@@ -50,17 +65,49 @@ class Objective:
         data: Rows,
         *,
         compiled: bool,
+        training: bool = False,
         gradient: bool = True,
         watch: Watch = iter,
     ) -> None:
         if not callable(loss):
             raise TypeError(f"loss must be a function, such as nn.mse, but got {loss!r}")
+
+        def of_sample(x: Any, y: Any) -> Value | float:
+            with mode(training=training):
+                return _one_number(loss(model(x), y))
+
         self.parameters, self.data, self._gradient = parameters, data, gradient
-        self._of_sample: Loss = lambda x, y: _one_number(loss(model(x), y))
-        self.total: Callable[[Floats, Ints, Floats], float] = self._eager_total
-        if compiled:
-            batches = Batches(self._of_sample, parameters, data, gradient=gradient, watch=watch)
-            self.total = batches.total
+        self._of_sample = of_sample
+        self._refuse_mixed_labels()
+        self._compile = partial(Batches, of_sample, data=data, gradient=gradient, watch=watch)
+        self._batches = self._compile(parameters) if compiled else None
+
+    def refresh(self, parameters: list[Value]) -> None:
+        """Catch up with what the user's code may have changed, even which weights are trained."""
+        if self._batches and parameters == self.parameters:
+            self._batches.refresh()
+        elif self._batches:
+            self._batches = self._compile(parameters)
+        self.parameters = parameters
+
+    def total(self, weights: Floats, rows: Ints, grads: Floats) -> float:
+        """Return the loss summed over `rows`, and add that sum's gradient to `grads`."""
+        if self._batches:
+            return self._batches.total(weights, rows, grads)
+        write(self.parameters, weights)
+        total, trained = 0.0, set(self.parameters)
+        for row in rows:
+            loss = self._eager(row)  # the forward pass
+            total += loss.data
+            if self._gradient:
+                others = [(x, x.grad) for x in order(loss) if x.op is None and x not in trained]
+                with quiet():
+                    loss.backward()
+                for leaf, before in others:  # frozen weights, say
+                    leaf.grad = before
+        if self._gradient:
+            grads += [p.grad for p in self.parameters]
+        return total
 
     def mean(self, weights: Floats, grads: Floats) -> float:
         """Return the mean loss over all rows, and put its gradient in `grads`."""
@@ -69,18 +116,15 @@ class Objective:
         grads /= self.data.count
         return total / self.data.count
 
-    def _eager_total(self, weights: Floats, rows: Ints, grads: Floats) -> float:
-        write(self.parameters, weights)
-        total = 0.0
-        for row in rows:
-            loss = self._eager(row)
-            total += loss.data
-            if self._gradient:
-                with quiet():
-                    loss.backward()
-        if self._gradient:
-            grads += [p.grad for p in self.parameters]
-        return total
+    def _refuse_mixed_labels(self) -> None:
+        """A loss sees one row at a time. If y has both −1 and 0, show it a row with each."""
+        y = self.data.columns[1]
+        labels = np.concatenate(y, axis=None) if isinstance(y, list) else y.ravel()
+        if -1 in labels and 0 in labels:
+            ends = np.cumsum([np.size(row) for row in y])
+            with one_set_of_labels(), drawing_from(np.random.default_rng(0)):
+                for label in (-1, 0):
+                    self._eager(int(np.searchsorted(ends, np.argmax(labels == label), "right")))
 
     def _eager(self, row: int) -> Value:
         with blame(self.data.name, row), quiet():

@@ -4,33 +4,59 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiled import Batches, blame, flatten, numbers
+from autograd.compiled import Batches, Floats, Rows, blame, flatten, numbers
 from autograd.support.floats import warn
+from nn.columns import columns_of
+from nn.module import mode
 from nn.training.data import read
 from nn.training.objective import Model
 
 
 def predict(model: Model, X: Any, *, compiled: bool = True) -> Any:
-    """Return the model's raw outputs for each row of X.
+    """Return the model's raw outputs for each row of X, in evaluation mode.
 
     The result has the shape (n,) for one output and (n, ...) for more. If the outputs differ in
     length, as for sequences, it is a list of arrays.
     """
-    data = read("the data", X=X)
-    if compiled:
-        groups, results = data.groups, Batches(model, [], data, gradient=False).results()
+    data, _ = read("the data", columns_of(model), X=X)
+    return Predictor(model, data, compiled=compiled).outputs()
+
+
+class Predictor:
+    """A model bound to rows of X, to be run on them as often as its weights change."""
+
+    def __init__(self, model: Model, data: Rows, *, compiled: bool) -> None:
+        def evaluate(x: Any) -> Any:
+            with mode(training=False):
+                return model(x)
+
+        self._model, self._data, self._compiled = evaluate, data, compiled
+        self._batches: Batches | None = None
+
+    def outputs(self) -> Floats | list[Floats]:
+        if self._compiled:
+            rows, results = np.concatenate(self._data.groups), self._compiled_results()
+        else:
+            rows = np.arange(self._data.count)
+            results = [self._eager_result(row) for row in rows.tolist()]
+        places = np.argsort(rows)
+        if len({result.shape[1:] for result in results}) > 1:
+            listed = [output for result in results for output in result]
+            return [listed[place] for place in places]
+        array = np.concatenate(results)[places]
+        return array[:, 0] if array.shape[1:] == (1,) else array
+
+    def _compiled_results(self) -> list[Floats]:
+        if self._batches:
+            self._batches.refresh()
+        else:
+            self._batches = Batches(self._model, [], self._data, gradient=False)
+        results = self._batches.results()
         if not all(np.isfinite(result).all() for result in results):
             warn("some outputs are inf or nan; compiled=False says at which op")
-    else:
-        groups, results = list(np.arange(data.count)[:, None]), []
-        for row in range(data.count):
-            with blame(data.name, row):
-                shape, outputs = flatten(model(*data.sample(row)))
-            results.append(np.reshape(numbers(outputs), (1, *shape)))
+        return results
 
-    places = np.argsort(np.concatenate(groups), kind="stable")
-    if len({result.shape[1:] for result in results}) > 1:
-        listed = [output for result in results for output in result]
-        return [listed[place] for place in places]
-    array = np.concatenate(results)[places]
-    return array[:, 0] if array.shape[1:] == (1,) else array
+    def _eager_result(self, row: int) -> Floats:
+        with blame(self._data.name, row):
+            shape, outputs = flatten(self._model(*self._data.sample(row)))
+        return np.reshape(numbers(outputs), (1, *shape))

@@ -9,7 +9,9 @@ import numpy as np
 from autograd.compiled import Floats
 from autograd.support.extras import needs
 from autograd.support.floats import warn
+from nn.columns import columns_of, remember
 from nn.losses import mse
+from nn.module import warn_of_lost_weights
 from nn.samples import count, setting
 from nn.training.data import read
 from nn.training.history import History
@@ -17,7 +19,8 @@ from nn.training.objective import Loss, Model, Objective, current_weights, param
 
 M = TypeVar("M")
 
-_METHODS = {"cg": "CG", "lbfgs": "L-BFGS-B"}
+# SciPy's own tolerances are absolute, so a problem in small units would seem solved at once.
+_METHODS = {"cg": ("CG", {"gtol": 0}), "lbfgs": ("L-BFGS-B", {"gtol": 0, "ftol": 0})}
 
 
 def minimize(
@@ -33,8 +36,9 @@ def minimize(
 ) -> History:
     """Train on all rows at once, by conjugate gradients ("cg") or L-BFGS ("lbfgs"), with SciPy.
 
-    It stops after `iterations`, or sooner if the loss stops falling. The history has the mean loss
-    at the start and after each iteration, without the penalty of `weight_decay`.
+    It stops after `iterations`, or sooner if the loss stops falling. If that is not at a minimum,
+    it warns. The history has the mean loss at the start and after each iteration, without the
+    penalty of `weight_decay`. The model runs in evaluation mode.
     """
     with needs("SciPy"):
         from scipy import optimize
@@ -42,38 +46,74 @@ def minimize(
 
     if method not in _METHODS:
         raise ValueError(f'method must be "cg" or "lbfgs", but got {method!r}')
-    limits = {"maxiter": count(iterations, "iterations")}
-    decay = setting(weight_decay, "weight_decay")
-    parameters, data = parameters_of(model), read("the data", X=X, y=y)
+    iterations, decay = count(iterations, "iterations"), setting(weight_decay, "weight_decay")
+    data, columns = read("the data", columns_of(model), X=X, y=y)
+    warn_of_lost_weights(model)
+    parameters = parameters_of(model)
     weights = current_weights(parameters)
     objective = Objective(model, loss, parameters, data, compiled=compiled)
-    history = History()
 
-    def value_and_gradient(w: Floats) -> tuple[float, Floats]:
+    def penalty(w: Floats) -> float:
+        return decay / 2 * float(w @ w)
+
+    def evaluate(w: Floats) -> tuple[float, Floats]:
         grads = np.zeros_like(w)
-        value = objective.mean(w, grads)
-        if not (math.isfinite(value) and np.isfinite(grads).all()):
-            if not history.loss:
-                cause = objective.fault(w, np.arange(data.count))
-                raise FloatingPointError(f"cannot start from these weights: {cause}")
-            return math.inf, np.zeros_like(w)  # a step too far: the line search will back off
-        if not history.loss:
-            history.loss.append(value)
-        return value + decay / 2 * float(w @ w), grads + decay * w
+        value = objective.mean(w, grads) + penalty(w)
+        return value if np.isfinite(grads).all() else math.nan, grads + decay * w
+
+    start, first_gradient = evaluate(weights)
+    if not math.isfinite(start):
+        cause = objective.fault(weights, np.arange(data.count))
+        raise FloatingPointError(f"cannot start from these weights: {cause}")
+    history = History([start - penalty(weights)])
+    remember(model, columns)
+
+    # SciPy gets the loss in units of the first, since some of its constants suit numbers near 1.
+    unit = abs(start) or 1.0
+
+    def scaled(w: Floats) -> tuple[float, Floats]:
+        value, gradient = evaluate(w)
+        if not math.isfinite(value):  # too far. A line search backs off from a hill, not from inf
+            return 2.0, np.zeros_like(w)
+        return value / unit, gradient / unit
 
     def record(intermediate_result: Any) -> None:
-        w, value = intermediate_result.x, intermediate_result.fun
-        if math.isfinite(value):
-            weights[:] = w
-            history.loss.append(float(value - decay / 2 * (w @ w)))
+        w, value = intermediate_result.x, intermediate_result.fun * unit
+        weights[:] = w
+        history.loss.append(float(value - penalty(w)))
 
+    name, tolerances = _METHODS[method]
     try:
-        options = {"jac": True, "method": _METHODS[method], "callback": record, "options": limits}
-        with threadpool_limits(1, "blas"):  # on vectors this short, its threads only wait
-            optimize.minimize(value_and_gradient, weights.copy(), **options)
+        # On vectors this short, BLAS's threads only wait.
+        with threadpool_limits(1, "blas"), np.errstate(all="ignore"):
+            while (done := len(history.loss) - 1) < iterations:  # after a stall, start afresh
+                options = {"maxiter": iterations - done, **tolerances}
+                before = history.loss[-1] + penalty(weights)
+                optimize.minimize(
+                    scaled, weights.copy(), jac=True, method=name, callback=record, options=options
+                )
+                if history.loss[-1] + penalty(weights) >= before - 1e-9 * abs(before):
+                    break
+        value, gradient = evaluate(weights)
     finally:
         write(parameters, weights)
+    if len(history.loss) <= iterations and not _is_flat(value, gradient, first_gradient, weights):
+        warn(
+            f"minimize gave up after {len(history.loss) - 1} iterations, at the loss "
+            f"{history.loss[-1]:.4g}: its line search found no lower point, though the gradient is "
+            "not zero. A kink, as of a ReLU, or inputs far from 1 do that. Scale them, or use fit"
+        )
     return history
+
+
+def _is_flat(value: float, gradient: Floats, first_gradient: Floats, weights: Floats) -> bool:
+    """Tell whether what is left of a gradient is negligible, whatever the problem's scale."""
+    steepness, size = np.linalg.norm(gradient), np.linalg.norm(weights)
+    if steepness <= 1e-4 * np.linalg.norm(first_gradient):
+        return True
+    # Begun at a minimum, the first gradient is no measure. Doubling the weights would then gain
+    # next to nothing, or the loss is so near 0 that rounding them accounts for it.
+    return not 1e-4 * abs(value) < steepness * size < 1e10 * abs(value)
 
 
 def restarts(make_model: Callable[[], M], train: Callable[[M], History], n: int) -> list[M]:

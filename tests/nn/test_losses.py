@@ -8,6 +8,7 @@ import torch.nn.functional as F
 import autograd
 import nn
 from autograd import Value
+from autograd.graph import order, scopes_of
 
 rng = np.random.default_rng(0)
 REAL, CLASS = rng.normal(size=(5, 3)), np.array([0, 2, 1, 1, 2])
@@ -124,10 +125,34 @@ def test_bad_data_is_refused(loss, output, good, bad, message):
         step([0, 0, 0], [good, good, bad])
 
 
+@pytest.mark.parametrize(
+    "squash",
+    [
+        lambda v: v.exp() / (1 + v.exp()),
+        lambda v: v.exp() / (v.exp() + (-v).exp()),
+        lambda v: v.exp() / 2,
+    ],
+)
+def test_scores_that_only_look_like_a_softmax_are_accepted(squash):
+    scores = [squash(Value(1)), squash(Value(2))]
+    expected = F.cross_entropy(torch.tensor([s.data for s in scores]), torch.tensor(0))
+    assert nn.cross_entropy(scores, 0).data == pytest.approx(expected.item())
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [nn.sse, nn.mse, nn.cross_entropy, nn.nll, nn.hinge, nn.cosine_loss, nn.binary_cross_entropy],
+)
+def test_a_loss_is_one_scope(loss):
+    inner = [node for node in order(loss([Value(0.2), Value(0.8)], [0, 1])) if node.op]
+    [outermost] = {scopes_of(node)[0] for node in inner}
+    assert (outermost.name, outermost.kind) == (loss.__name__, "loss")
+
+
 def test_the_wrong_kind_of_output_is_refused():
     z = [Value(1), Value(2)]
     exps = [v.exp() for v in z]
-    for probabilities in nn.softmax(z), [e / sum(exps) for e in exps]:
+    for probabilities in nn.softmax(z), [e / sum(exps) for e in exps], np.exp(z) / np.exp(z).sum():
         with pytest.raises(ValueError, match="softmax's output"):
             nn.cross_entropy(probabilities, 0)
     with pytest.raises(ValueError, match="binary_cross_entropy_with_logits"):

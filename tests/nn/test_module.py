@@ -159,3 +159,35 @@ def test_every_truth_table_is_computed(n, false):
     for table in product([false, 1], repeat=2**n):
         model = nn.from_truth_table(table)
         assert tuple(model(row).data for row in rows) == table
+
+
+def test_a_layer_calls_and_trains_a_subclass_of_neuron():
+    class Gained(nn.Neuron):
+        def __init__(self):
+            super().__init__(1, nonlin=False, init=lambda *fans: 2.0)
+            self.gain = nn.Parameter(10.0)
+
+        def forward(self, x):
+            return self.gain * super().forward(x)
+
+    class Negated(nn.Neuron):
+        def __call__(self, x):
+            return -Value(x[0])
+
+    layer = nn.Layer(1, 2)
+    layer.neurons = [Gained(), Negated(1)]
+    assert [out.data for out in layer([3])] == [60, -3]
+    assert layer.neurons[0].gain in layer.parameters()
+    assert layer.state_dict()["neurons.0.gain"] == 10
+
+
+@pytest.mark.parametrize("make", [lambda: nn.Neuron(2, nonlin=False), lambda: nn.MLP(2, [1])])
+def test_plain_values_given_to_a_neuron_are_listed_and_trained(make):
+    model = make()
+    neuron = model if isinstance(model, nn.Neuron) else model.layers[0].neurons[0]
+    neuron.w, neuron.b = [Value(1.0), Value(2.0)], Value(3.0)
+    assert model.parameters() == [*neuron.w, neuron.b]
+    nn.fit(model, [[1, 2]], [0], optimizer=nn.SGD(model.parameters()), epochs=1, progress=False)
+    twin = make()
+    twin.load_state_dict(model.state_dict())
+    assert [p.data for p in twin.parameters()] == pytest.approx([0.84, 1.68, 2.84])

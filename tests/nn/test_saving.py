@@ -86,3 +86,17 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
     with pytest.raises(OSError, match=f"No space.*{path.name}"):
         nn.save(build(), path)
     assert list(path.parent.iterdir()) == [path] and path.read_bytes() == before
+
+
+@pytest.mark.skipif(os.name != "posix", reason="file modes")
+def test_a_file_keeps_its_mode(path):
+    path.touch(0o600)
+    nn.save(build(), path)
+    assert path.stat().st_mode & 0o777 == 0o600 and path.stat().st_size
+
+
+def test_a_read_only_file_is_refused(path):
+    path.touch(0o444)
+    with pytest.raises(PermissionError, match=path.name):
+        nn.save(build(), path)
+    assert list(path.parent.iterdir()) == [path] and not path.stat().st_size

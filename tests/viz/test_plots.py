@@ -1,3 +1,4 @@
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -102,3 +103,41 @@ def test_gradient_flow_by_step_shows_a_gradient_vanish(by_hand, ax):
 def test_gradient_flow_needs_layers():
     with pytest.raises(ValueError, match="no layers"):
         plots.gradient_flow(Value(1) * 2)
+
+
+def test_history_puts_metrics_on_an_axis_of_their_own(ax):
+    curves = {"metrics": {"$_$": [0.5, 0.9]}, "val_metrics": {"$_$": [0.4, 0.8]}}
+    plots.history(SimpleNamespace(loss=[3, 2], val_loss=[4, 5], **curves), ax=ax)
+    right = ax.figure.axes[1]
+    assert [list(line.get_ydata()) for line in right.lines] == [[0.5, 0.9], [0.4, 0.8]]
+    assert len(right.get_legend().get_texts()) == 4
+
+
+def test_the_legend_of_boundary_is_outside_the_data(ax):
+    plots.boundary(lambda x: side(x), X, ABOVE, ax=ax)
+    ax.figure.draw_without_rendering()
+    assert not ax.get_legend().get_window_extent().overlaps(ax.get_window_extent())
+
+
+def test_boundary_matches_columns_by_name_and_drops_nothing():
+    frame = pd.DataFrame(X, columns=["a", "b"])
+    model = nn.Sequential(nn.Dropout(), nn.Linear(2, 1, init="small"))
+    nn.fit(model, frame, X[:, 0] > 0, loss=nn.hinge, progress=False)
+    straight, turned = (
+        plots.boundary(model, frame[names], X[:, 0] > 0, ax=Figure().subplots()).images[0]
+        for names in (["a", "b"], ["b", "a"])
+    )
+    assert np.mean(straight.get_array() == turned.get_array().swapaxes(0, 1)) > 0.999
+
+
+def test_feature_maps_take_labels(ax):
+    plots.feature_maps(np.ones((2, 3, 3)), labels=["step 0", 60], ax=ax)
+    assert [text.get_text() for text in ax.texts] == ["step 0", "60"]
+    with pytest.raises(ValueError, match="2 maps, but 1 labels"):
+        plots.feature_maps(np.ones((2, 3, 3)), labels="ab", ax=ax)
+
+
+def test_a_plot_names_the_extra_that_it_needs(monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match=r"matplotlib.*\[notebooks\]"):
+        plots.feature_maps(np.ones((3, 3)))

@@ -1,0 +1,32 @@
+"""Dropout: noise in training, so that no unit can rely on another."""
+
+from typing import Any
+
+import numpy as np
+
+from autograd import Value, where
+from autograd.compiled import noise
+from nn.module import Module
+from nn.samples import Array, as_array, setting
+
+
+class Dropout(Module):
+    """In training mode, zero each number with probability `p`, and divide the rest by 1 − p.
+
+    The mean stays the same, so in evaluation mode it passes the sample on as it is.
+    """
+
+    _kind = "layer"
+
+    def __init__(self, p: float = 0.5) -> None:
+        self.p = setting(p, "p, the share to drop,", below=1)
+
+    def forward(self, x: Any) -> Array | Value:
+        x = as_array(x)
+        if not self.training or not self.p:
+            return x[()]  # [()] unwraps a lone number
+        mask = [where(u - self.p, 1 / (1 - self.p), 0.0) for u in noise(x.size)]
+        return x * np.fromiter(mask, object).reshape(x.shape)
+
+    def __repr__(self) -> str:
+        return f"Dropout({self.p:g})"
