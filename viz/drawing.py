@@ -125,8 +125,3 @@ def lay_out(drawings: Sequence[Drawing]) -> None:
         results = render([drawing._digraph.source for drawing in waiting], "svg")
         for drawing, raw in zip(waiting, results, strict=True):
             drawing._svg = write(tidy(raw, drawing._lines, drawing._title))
-
-
-def describe(scene: Scene) -> str:
-    """Say in a few words what a scene shows."""
-    return scene.title

@@ -1,3 +1,4 @@
+import errno
 import random
 import re
 from contextlib import nullcontext
@@ -139,3 +140,23 @@ def test_a_slope_is_never_written_like_the_gradient(see):
     assert "∂L/∂x += ∂L/∂L × local slope,   where local slope = 1" in rules
     assert not any("where ∂L/" in rule for rule in rules)
     assert sum("local slope = x for its use as operand" in rule for rule in rules) == 2
+
+
+def test_digits_sets_the_decimals_but_leaves_a_question_answerable(neuron, see):
+    stepper = viz.step(neuron.L, digits=2)
+    texts = [see(frame).text for frame in stepper.frames() if "Backward<" in frame]
+    assert any("upstream -0.66 × local 0.22 = contribution -0.15" in text for text in texts)
+    assert not re.search(r"\.\d{3}", "".join([*texts, str(stepper)]))
+    assert "∂L/∂a = -0.6636" in viz.step(neuron.L, digits=0, quiz=True).html
+
+
+def test_a_failed_save_keeps_the_old_file(neuron, tmp_path, monkeypatch):
+    def disk_full(*_):
+        raise OSError(errno.ENOSPC, "no space left")
+
+    path = tmp_path / "steps.html"
+    path.write_text("old")
+    monkeypatch.setattr("os.replace", disk_full)
+    with pytest.raises(OSError, match="no space"):
+        viz.step(neuron.L).save(path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]

@@ -8,9 +8,9 @@ from typing import Unpack
 from xml.etree.ElementTree import Element
 
 from autograd import Value, steps
-from autograd.support.floats import show
+from autograd.support.files import replace
+from autograd.support.floats import decimals, show
 from autograd.text.steps import Step
-from viz.drawing import describe
 from viz.render.dot import to_digraph, visible
 from viz.render.layout import render
 from viz.render.svg import tidy
@@ -58,8 +58,9 @@ class Stepper:
         taken = steps(scene.spec.roots[0]) if scene.spec.grads else []
         self._scene, self._quiz = scene, quiz
         self._taken = [s for s in taken if scene.lit is None or s.operand in scene.lit]
-        self._frames = scalar_frames(scene, taken, quiz)
-        self._title = describe(scene)
+        with decimals(scene.spec.digits):
+            self._frames = scalar_frames(scene, taken, quiz)
+        self._title = scene.title
         room: dict[str, int] = {}
         for frame in self._frames:
             for part, (_, text) in frame.changes.items():
@@ -82,7 +83,7 @@ class Stepper:
             raise ValueError(
                 f"a stepper is saved as .html, but got {str(path)!r}. For pictures, use frames()"
             )
-        Path(path).write_bytes(self.html.encode())
+        replace(path, self.html.encode())
 
     def frames(self) -> Sequence[str]:
         """Return an SVG for each step, all of one size and layout. Each is made when asked for."""
@@ -96,8 +97,9 @@ class Stepper:
         rows: list[tuple[str, ...]] = [_COLUMNS]
         for k, step in enumerate(taken, 1):
             names = (visible(name(node)) for node in (step.node, step.operand))
-            numbers = map(show, (step.upstream, step.local, step.contribution))
-            rows.append((str(k), *names, *numbers, f"{show(step.before)} → {show(step.after)}"))
+            with decimals(self._scene.spec.digits):
+                numbers = [show(x) for x in (step.upstream, step.local, step.contribution)]
+                rows.append((str(k), *names, *numbers, f"{show(step.before)} → {show(step.after)}"))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         return "\n".join(
             "  ".join(map("{:{}{}}".format, row, "><<>>><", widths)).rstrip() for row in rows

@@ -4,7 +4,6 @@
 function readPicture(img) {
   const svg = parseSvg(new TextDecoder().decode(fromBase64(img.src.split(",")[1])));
   for (const part of svg.querySelectorAll("style, title")) part.remove();
-  svg.removeAttribute("style");
   return svg;
 }
 
