@@ -81,6 +81,12 @@ def scopes_of(node: Value) -> list[scope]:
     return node._scope._path() if node._scope else []
 
 
+def move_to(part: scope, nodes: Iterable[Value]) -> None:
+    """Mark nodes as made in this scope."""
+    for node in nodes:
+        node._scope = part
+
+
 def downstream(nodes: list[Value], sources: Iterable[Value]) -> set[Value]:
     """Return the sources, and those of the ordered `nodes` that depend on one of them."""
     found = set(sources)

@@ -1,0 +1,329 @@
+"""`Array`: a NumPy array whose entries are `Value`s. NumPy hands each call on it to our table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.arrays import indexing, table
+from autograd.arrays.elementwise import of_op
+from autograd.arrays.groups import (
+    Block,
+    Entries,
+    Group,
+    Line,
+    Operand,
+    entries_of,
+    is_recorded,
+    line_of,
+    refuse_large,
+    watching,
+)
+from autograd.arrays.mirror import Mirror
+from autograd.arrays.plain_dot import adopt
+from autograd.arrays.source import Site, site_of, user_frame
+from autograd.graph import output, scope_of
+from autograd.op import Op
+from autograd.support import dispatch
+from autograd.support.floats import number, numbers
+from autograd.value import Value
+
+
+def array(data: Any, label: str = "") -> Array:
+    """Make an `Array` from nested lists, an array or a data frame.
+
+    Numbers become leaves, and `Value`s stay as they are. With `label="W"`, the new leaves are
+    labelled W[0,0], W[0,1] and so on.
+    """
+    refuse_large(np.asarray(data).size)
+    entries = entries_of(data).astype(object)
+
+    def make() -> Entries:
+        for index, x in np.ndenumerate(entries):
+            if not isinstance(x, Value):
+                place = f"[{','.join(map(str, index))}]" if index else ""
+                entries[index] = Value(x, label=f"{label}{place}" if label else "")
+        return entries
+
+    line = line_of("array", [data]) if is_recorded() else None
+    with watching(line):
+        group = Group("array")
+        result = wrap(group.run(make))
+    if line:
+        named = Site(target=label, tail=()) if label else line.site
+        group.site = result._site = named
+    return result
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+    def method(self: Array, *arguments: Any, **options: Any) -> Any:
+        return function(self, *arguments, **options)
+
+    method.__doc__ = f"The same as `np.{function.__name__}` of this array."
+    return method
+
+
+class Array(np.ndarray[Any, np.dtype[np.object_]]):
+    """An array of scalar `Value`s, on which NumPy code builds a graph. Make one with `array`."""
+
+    __array_priority__ = 15
+
+    # What an explanation needs to know of a slice, a transpose or a join, as these make no nodes.
+    _site: Site | None  # the line that made this array and named it
+    _named: tuple[Group, ...]  # the named ones that it was taken from, or is
+
+    def __array_finalize__(self, parent: Any) -> None:
+        self._site, self._named = None, ()
+        if isinstance(parent, Array) and is_recorded():
+            site = site_of(user_frame())
+            if site.function == "dot" and self.base is None:  # see plain_dot.py
+                refuse_large(self.size, self.size * len(parent))
+            if site.name or site.function == "dot":
+                self._site = site
+            self._named = parent._views()
+
+    def _views(self) -> tuple[Group, ...]:
+        """Return `_named`. An array is empty as NumPy creates it, so it is noted on first use."""
+        if site := self._site:
+            self._site = None
+            if site.function != "dot" or not adopt(np.asarray(self), site, self._named):
+                with watching(None):
+                    view = Group("view")
+                view.result, view.site = Block.of(self), site
+                view.operands = [Operand(view.result, views=self._named)]
+                self._named = (view,)
+            else:
+                self._named = ()
+        return self._named
+
+    @property  # type: ignore[override]
+    def data(self) -> Mirror:
+        """The numbers, as a float array. Arithmetic on it is not recorded in the graph."""
+        return Mirror.of(np.asarray(self), "data")
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        self._assign("data", data)
+
+    @property
+    def grad(self) -> Mirror:
+        """The gradients that `backward` left, as a float array."""
+        return Mirror.of(np.asarray(self), "grad")
+
+    @grad.setter
+    def grad(self, grad: Any) -> None:
+        self._assign("grad", grad)
+
+    def _assign(self, field: str, data: Any) -> None:
+        given = numbers(data)
+        try:
+            spread = np.broadcast_to(given, self.shape)
+        except ValueError:
+            message = f"cannot set .{field} of shape {self.shape} to shape {given.shape}"
+            raise ValueError(message) from None
+        for entry, x in zip(self.flat, spread.ravel().tolist(), strict=True):
+            setattr(entry, field, x)
+
+    def backward(self) -> None:
+        """Backpropagate from this array's only entry."""
+        if self.size != 1:
+            raise ValueError(
+                f"backward starts from one number, but this array has shape {self.shape}. Take "
+                "its .sum() or .mean(), or use autograd.grad for the Jacobian"
+            )
+        self.item().backward()
+
+    def detach(self) -> Array:
+        """Return new leaves with the same numbers, so that no gradient flows back through them."""
+        return run(_detach, (self,), {})
+
+    sum, mean, var, std = map(_method, (np.sum, np.mean, np.var, np.std))
+    max, min, argmax, argmin = map(_method, (np.max, np.min, np.argmax, np.argmin))
+    dot, clip, any, all = map(_method, (np.dot, np.clip, np.any, np.all))
+
+    def astype(self, dtype: Any, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+        """Copy the array. Its entries stay `Value`s, whose numbers are always float64."""
+        if np.dtype(dtype).kind in "fO":
+            return self.copy()
+        raise TypeError(f"an Array cannot become {np.dtype(dtype)} and keep its graph. Use .data")
+
+    def fill(self, value: Any) -> None:
+        self[...] = value
+
+    def __getitem__(self, key: Any) -> Any:
+        try:
+            return super().__getitem__(key)
+        except (IndexError, TypeError):
+            if not indexing.has_values(key):
+                raise
+        return wrap(indexing.look_up(np.asarray(self), key))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._views()
+        if _is_mask(key, self) and np.ndim(value) == 0:
+            np.asarray(self)[...] = np.where(key, value, self)  # a gate, as in `z[z < 0] = 0`
+            return
+        key = indexing.as_integers(key)
+        entries = np.empty(np.shape(np.asarray(self)[key]), object)
+        entries[...] = entries_of(value)
+        np.asarray(self)[key] = _leaves(entries)[()]
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **options: Any) -> Any:
+        return apply_ufunc(ufunc, method, inputs, options)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if function in (np.shape, np.ndim, np.size):
+            return function(*table.plain(arguments), **options)
+        if function in (np.zeros_like, np.ones_like, np.empty_like, np.full_like):
+            filled = function(np.zeros(self.shape), *arguments[1:], **options)
+            return array(filled) if filled.dtype.kind in "fO" else filled
+        return run(function, arguments, options)
+
+    def _apply_op(self, op: Op, operands: Sequence[Any]) -> Any:
+        return _recorded(op.name, of_op(op), operands)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return wrap, (np.array(self),)
+
+    def __deepcopy__(self, memo: Any) -> Array:
+        return wrap(np.asarray(self).__deepcopy__(memo))
+
+    def __repr__(self) -> str:
+        shown = np.array([output(x) if isinstance(x, Value) else x for x in self.flat], float)
+        return f"Array({np.array2string(shown.reshape(self.shape), separator=', ', prefix='Array(')})"
+
+    def __str__(self) -> str:
+        return repr(self)
+
+
+class Mask(Array):
+    """The result of a comparison while a function is traced: `Value`s that are 0 or 1."""
+
+    _is_mask = True  # as an index, it does not stand for the places 0 and 1
+
+    def __invert__(self) -> Any:  # type: ignore[override]
+        return np.logical_not(self)
+
+    def __and__(self, other: Any) -> Any:  # type: ignore[override]
+        return np.logical_and(self, other)
+
+    def __or__(self, other: Any) -> Any:  # type: ignore[override]
+        return np.logical_or(self, other)
+
+
+def wrap(x: Any) -> Any:
+    """View a plain array of objects as an `Array`, and so for each in a list or tuple."""
+    if type(x) in (list, tuple):
+        return type(x)(map(wrap, x))
+    return x.view(Array) if type(x) is np.ndarray and x.dtype == object else x
+
+
+def run(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+    """Run a NumPy function on arguments of which at least one is an `Array`."""
+    options = {k: x for k, x in options.items() if k != "dtype" or np.dtype(x).kind not in "fO"}
+    out = options.pop("out", None)
+    if out is not None and np.asarray(out).dtype != object and function not in table.QUERIES:
+        raise TypeError(
+            "an array of floats cannot hold Values, so += or out= would lose their graph. Start "
+            "from autograd.array(np.zeros(...)), or write a = a + b"
+        )
+
+    def evaluate(*arguments: Any) -> Any:
+        return function(*arguments) if function is _detach else table.evaluate(function, arguments, options)
+
+    result = _recorded(function.__name__, evaluate, arguments, lift=function not in table.QUERIES)
+    if out is not None:
+        np.asarray(out)[...] = result
+        return out
+    return result.view(Mask) if function in table.MASKS and isinstance(result, Array) else result
+
+
+def _recorded(
+    name: str, function: Callable[..., Any], arguments: Sequence[Any], lift: bool = False
+) -> Any:
+    """Run one of the table's functions, and note the user's line on the group that it makes."""
+    line = line_of(name, arguments) if is_recorded() else None
+    with watching(line):
+        result = function(*arguments)
+        # NumPy's own code may have put plain numbers among the entries, as `pad` does.
+        for x in _arrays(arguments if result is None else wrap(result)) if lift else ():
+            _leaves(np.asarray(x))
+    result = wrap(result)
+    if line and line.last:
+        _name(result, line, arguments)
+    return result
+
+
+def _name(result: Any, line: Line, arguments: Sequence[Any]) -> None:
+    assert line.last
+    line.last.site = line.site
+    if isinstance(result, Array) and not any(_made_by(line.last, x) for x in result.flat[:1]):
+        result._named = tuple(view for x in _arrays(arguments) for view in x._views())
+        result._site = line.site if line.site.name else None
+
+
+def _made_by(group: Group, entry: Any) -> bool:
+    return isinstance(entry, Value) and scope_of(entry) is group
+
+
+def _arrays(x: Any) -> Iterator[Array]:
+    if type(x) in (list, tuple):
+        for item in x:
+            yield from _arrays(item)
+    elif isinstance(x, Array):
+        yield x
+
+
+def _leaves(entries: Entries) -> Entries:
+    """Make a leaf of each plain number, in place."""
+    plain = [k for k, x in enumerate(entries.flat) if not isinstance(x, Value)]
+    with Group("constant"):
+        for k in plain:
+            entries.flat[k] = Value(number(entries.flat[k]))
+    return entries
+
+
+def _detach(x: Array) -> Entries:
+    return Group("array").run(lambda: np.frompyfunc(Value.detach, 1, 1)(np.asarray(x)))
+
+
+def _is_mask(key: Any, x: Array) -> bool:
+    """Tell whether assigning at `key` is part of a computation, not a change to some weights."""
+    if isinstance(key, Mask):
+        return True
+    is_mask = isinstance(key, np.ndarray) and key.dtype == bool and key.shape == x.shape
+    return is_mask and all(getattr(entry, "op", None) for entry in x.flat)
+
+
+def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+    """Run a ufunc, or one of its methods, such as `np.add.reduce`."""
+    if "out" in options:
+        [options["out"]] = options["out"]
+    if method == "__call__":
+        return run(ufunc, inputs, options)
+    if method == "reduce" and ufunc in _REDUCTIONS:
+        return run(_REDUCTIONS[ufunc], inputs, {"axis": 0, **options})
+    return run(getattr(ufunc, method), inputs, options)
+
+
+_REDUCTIONS = {np.add: np.sum, np.maximum: np.max, np.minimum: np.min}
+
+
+def _on_value(function: Any, method: str, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+    """Run a NumPy call that was given a single `Value`. With no `Array` in it, it makes none."""
+    if any(_arrays([*arguments, *options.values()])):
+        return NotImplemented  # so NumPy asks the Array
+    if method == "__call__" and not options:
+        is_ufunc = isinstance(function, np.ufunc)
+        ours = function.__name__ in table.UFUNCS if is_ufunc else function in (np.where, np.clip)
+        unknown = is_ufunc and "O" not in "".join(function.types)
+        if ours or unknown or function in (np.isnan, np.isfinite, np.isinf):
+            with watching(None):
+                return table.evaluate(function, tuple(arguments), options)
+    function = function if method == "__call__" else getattr(function, method)
+    return table.as_numpy_does(function, tuple(arguments), options)
+
+
+dispatch.NumpyScalar._dispatch = staticmethod(_on_value)

@@ -1,0 +1,150 @@
+"""Calls that work entry by entry: the scalar ops that each makes, and its slopes as terms."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd import ops
+from autograd.arrays.groups import Entries, Group, describe, entries_of, refuse_large
+from autograd.arrays.terms import Shape, Term, as_term, call, indicator, ones, reshaped
+from autograd.op import Op
+from autograd.value import Value
+
+Scalar = Value | float
+
+
+class Elementwise(NamedTuple):
+    """A function of scalars. Its slopes, written as an `Op`'s are, serve only to explain it."""
+
+    name: str
+    scalar: Callable[..., Scalar]
+    slopes: Sequence[Callable[..., Any]]
+
+    def __call__(self, *operands: object) -> Entries:
+        arrays = [entries_of(x) for x in operands]
+        try:
+            shape = np.broadcast_shapes(*(x.shape for x in arrays))
+        except ValueError:
+            found = " and ".join(describe(x, f"operand {i + 1}") for i, x in enumerate(operands))
+            raise ValueError(
+                f"cannot broadcast the operands of {self.name}: {found}. Counting from the last "
+                "axis, their lengths must be equal or 1"
+            ) from None
+        refuse_large(math.prod(shape))
+        group = Group(self.name, *operands, rule=self.backward, write=self.write)
+        with np.errstate(all="ignore"):  # the engine warns of inf and nan itself
+            return group.run(lambda: np.frompyfunc(self.scalar, len(arrays), 1)(*arrays))
+
+    def backward(self, upstream: Term, out: Term, xs: Sequence[Term], i: int) -> Term:
+        """∇ ⊙ slope, summed over the axes along which the operand was broadcast."""
+        arguments = [x if x.shape or not x.label[:1].isdigit() else float(x.value) for x in xs]
+        return summed_to(upstream * self.slopes[i](out, *arguments), xs[i].shape)
+
+    def write(self, value: Any, *xs: Term) -> Term:
+        """Write the result in terms of the operands."""
+        operator = _OPERATORS.get(self.name)
+        return operator(*xs) if operator else call(self.name, value, *xs)
+
+
+def summed_to(term: Term, shape: Shape) -> Term:
+    """Undo a broadcast: what was copied along an axis gets the sum along that axis."""
+    lengths = (1,) * (len(term.shape) - len(shape)) + shape
+    axes = [k for k, n in enumerate(term.shape) if n != lengths[k]]
+    return reshaped(summed(term, axes) if axes else term, shape)
+
+
+def summed(term: Term, axes: Sequence[int]) -> Term:
+    """The sum of a term over some axes, which stay with length 1."""
+    value = term.value.sum(tuple(axes), keepdims=True)
+    if len(axes) == len(term.shape) > 1:
+        return call("sum", value, term, note="summed over all entries")
+    note = f"summed over {'axes' if axes[1:] else 'axis'} {' and '.join(map(str, axes))}"
+    return call("sum", value, term, options=f"axis={tuple(axes) if axes[1:] else axes[0]}", note=note)
+
+
+def spread(term: Term, shape: Shape) -> Term:
+    """Undo a sum: each entry that went into it gets its gradient."""
+    return term if term.shape == shape else term * ones(shape)
+
+
+def of_op(op: Op) -> Elementwise:
+    """Apply one op to each entry."""
+    known = TABLE.get(op.name)
+    return known if known and ops.TABLE.get(op.name) is op else _plain(op)
+
+
+def _plain(op: Op, *slopes: Callable[..., Any]) -> Elementwise:
+    return Elementwise(op.name, partial(_node, op), slopes or op.slopes)
+
+
+def _node(op: Op, *operands: Scalar) -> Value:
+    return Value._node(op, operands)
+
+
+def root(x: Scalar) -> Scalar:
+    """The square root of a sum of squares. At 0 a closed gate gives it PyTorch's gradient, 0."""
+    return _node(ops.sqrt, ops.relu(x))
+
+
+def _clip(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
+    raised = _node(ops.where, low - x, low, x)
+    return ops.where(raised - high, high, raised)
+
+
+def _wins(a: Term | float, relation: str, b: Term | float) -> Term:
+    """The slope of a maximum or minimum for `a`. Ties are written only where there are some."""
+    wins, ties = indicator(a, relation, b), indicator(a, "=", b)
+    return wins + ties / 2 if ties.value.any() else wins
+
+
+def _where(condition: Term | float) -> Term:
+    term = as_term(condition)
+    return term if np.isin(term.value, (0, 1)).all() else indicator(term, ">", 0)
+
+
+_OPERATORS: dict[str, Callable[..., Term]] = {
+    "add": Term.__add__,
+    "sub": Term.__sub__,
+    "mul": Term.__mul__,
+    "div": Term.__truediv__,
+    "pow": Term.__pow__,
+    "neg": Term.__neg__,
+}
+LN2, LN10 = math.log(2), math.log(10)
+
+# fmt: off
+# An op's own slope rules serve as they are, but for these, which read better written another way.
+_WRITTEN = [
+    _plain(ops.power, lambda out, a, b: b * a ** (b - 1), lambda out, a, b: out * ops.log(a)),
+    _plain(ops.relu, lambda out, x: indicator(x, ">", 0)),
+    _plain(ops.leaky_relu, lambda out, x, leak: indicator(x, ">", 0) + leak * indicator(x, "≤", 0),
+           lambda out, x, leak: ops.minimum(x, 0.0)),
+    _plain(ops.maximum, lambda out, a, b: _wins(a, ">", b), lambda out, a, b: _wins(b, ">", a)),
+    _plain(ops.minimum, lambda out, a, b: _wins(a, "<", b), lambda out, a, b: _wins(b, "<", a)),
+    _plain(ops.where, lambda out, c, a, b: 0.0,
+           lambda out, c, a, b: _where(c), lambda out, c, a, b: 1 - _where(c)),
+]
+# Functions that are made of several ops.
+_COMPOSED = [
+    Elementwise("square", lambda x: _node(ops.power, x, 2.0), [lambda out, x: 2 * x]),
+    Elementwise("reciprocal", lambda x: _node(ops.div, 1.0, x), [lambda out, x: -(out**2)]),
+    Elementwise("exp2", lambda x: _node(ops.power, 2.0, x), [lambda out, x: LN2 * out]),
+    Elementwise("log2", lambda x: _node(ops.log, x) / LN2, [lambda out, x: 1 / (LN2 * x)]),
+    Elementwise("log10", lambda x: _node(ops.log, x) / LN10, [lambda out, x: 1 / (LN10 * x)]),
+    Elementwise("log_expit", lambda x: -_node(ops.softplus, -x), [lambda out, x: ops.sigmoid(-x)]),
+    Elementwise("hypot", lambda a, b: root(a**2 + b**2),
+                [lambda out, a, b: a / out, lambda out, a, b: b / out]),
+    Elementwise("logaddexp", lambda a, b: _node(ops.logsumexp, a, b),
+                [lambda out, a, b: ops.exp(a - out), lambda out, a, b: ops.exp(b - out)]),
+    Elementwise("clip", _clip,
+                [lambda out, x, low, high: indicator(x, "≥", low) * indicator(x, "≤", high),
+                 lambda out, x, low, high: indicator(x, "<", low) * indicator(low, "≤", high),
+                 lambda out, x, low, high: indicator(ops.maximum(x, low), ">", high)]),
+]
+# fmt: on
+
+TABLE = {name: _plain(op) for name, op in ops.TABLE.items() if type(op) is Op}
+TABLE.update((entry.name, entry) for entry in _WRITTEN + _COMPOSED)

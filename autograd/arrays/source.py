@@ -1,0 +1,175 @@
+"""The user's line that is running: what it assigns to, and how it spells its operands."""
+
+import ast
+import sys
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from types import FrameType
+
+from executing import Source
+
+_LIBRARIES = ("autograd", "nn", "numpy", "scipy")
+_OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow"}
+
+
+@dataclass(frozen=True)
+class Site:
+    """An expression in a statement, such as `np.sum(E)` in `L = -np.sum(E) / N`."""
+
+    filename: str = ""
+    line: int | None = None
+    target: str = ""  # "L"
+    expression: str = ""  # "-np.sum(E) / N"
+    tail: tuple[str, ...] | None = None  # the ops between it and the target: ("neg", "div")
+    function: str = ""  # "sum"; empty for an operator
+    receiver: str = ""  # "np"
+    operands: tuple[str, ...] = ()  # ("E",)
+    returned: bool = False
+    position: int | None = None  # its place in a returned tuple
+    direct: bool = True  # False if the line calls something else, such as a layer, that got here
+
+    @property
+    def name(self) -> str:
+        """The variable that this very expression is assigned to, if any."""
+        return self.target if self.tail == () else ""
+
+
+def user_frame() -> FrameType:
+    """Return the innermost frame that is not a library's."""
+    frame = sys._getframe(1)
+    while frame.f_back and _package(frame) in _LIBRARIES:
+        frame = frame.f_back
+    return frame
+
+
+def site_of(frame: FrameType) -> Site:
+    """Describe what `frame` is running. A returned value is named by the line that receives it."""
+    site = outer = _read(frame, None)
+    caller = frame.f_back
+    while outer.returned and caller and _package(caller) != "autograd":
+        if _package(caller) in _LIBRARIES:
+            site = replace(site, direct=False)
+        else:
+            outer = _read(caller, outer.position)
+            if outer.target and site.tail is not None and outer.tail is not None:
+                site = replace(
+                    site,
+                    filename=outer.filename,
+                    line=outer.line,
+                    target=outer.target,
+                    expression=outer.expression,
+                    tail=site.tail + outer.tail,
+                )
+            elif outer.tail != ():
+                break
+        caller = caller.f_back
+    return site
+
+
+def name_in(frame: FrameType, thing: object) -> str:
+    """Return a variable that holds `thing` and that the frame's code mentions, if there is one."""
+    code, variables = frame.f_code, frame.f_locals
+    for name in (*code.co_varnames, *code.co_cellvars, *code.co_freevars, *code.co_names):
+        if variables.get(name, frame.f_globals.get(name)) is thing:
+            return name
+    return ""
+
+
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
+def _read(frame: FrameType, position: int | None) -> Site:
+    running = Source.executing(frame)
+    if running.node is None:  # no source, as in a shell
+        return Site(direct=False)
+    return _describe(running.node, running.source, position)
+
+
+@lru_cache(maxsize=4096)
+def _describe(node: ast.AST, source: Source, position: int | None) -> Site:
+    def text(part: ast.AST) -> str:
+        return _spelling(part, source)
+
+    site = Site(source.filename, getattr(node, "lineno", None))
+    match node:
+        case ast.BinOp(left, _, right) | ast.AugAssign(left, _, right):
+            site = replace(site, operands=(text(left), text(right)))
+        case ast.UnaryOp(_, operand):
+            site = replace(site, operands=(text(operand),))
+        case ast.Call(function, arguments):
+            receiver, _, name = text(function).rpartition(".")
+            operands = tuple(map(text, arguments))
+            site = replace(site, function=name or "?", receiver=receiver, operands=operands)
+        case ast.Subscript(ctx=ast.Store()):
+            return replace(site, target=_name(node), expression=_statement(node, source), tail=())
+    if isinstance(node, ast.AugAssign):
+        return replace(site, target=_name(node.target), expression=text(node), tail=())
+
+    # Climb to the statement, noting the arithmetic on the way.
+    tail: list[str] | None = []
+    parent = _parent(node)
+    while not isinstance(parent, ast.stmt | ast.Lambda):
+        if isinstance(parent, ast.Tuple) and not isinstance(_parent(parent), ast.expr):
+            position, whole = parent.elts.index(node), node  # type: ignore[arg-type]
+            parent = _parent(parent)
+            break
+        op = _op_name(parent)
+        tail = [*tail, op] if op and tail is not None else None
+        node, parent = parent, _parent(parent)
+    else:
+        whole = node
+    site = replace(site, expression=text(whole), tail=None if tail is None else tuple(tail))
+
+    match parent:
+        case ast.Return() | ast.Lambda():
+            return replace(site, returned=True, position=position)
+        case ast.Assign([ast.Tuple(targets), *_]) if position in range(len(targets)):
+            return replace(site, target=_name(targets[position]))
+        case ast.Assign([target, *_]) | ast.AnnAssign(target) if position is None:
+            return replace(site, target=_name(target))
+        case ast.AugAssign(target) if op := _op_name(parent):
+            after = None if tail is None else (*tail, op)
+            return replace(site, target=_name(target), expression=text(parent), tail=after)
+    return site
+
+
+def _parent(node: ast.AST) -> ast.AST:
+    return node.parent  # type: ignore[attr-defined]  # `executing` links each node to its parent
+
+
+def _statement(node: ast.AST, source: Source) -> str:
+    while not isinstance(node, ast.stmt):
+        node = _parent(node)
+    return _spelling(node, source)
+
+
+def _op_name(node: ast.AST) -> str:
+    match node:
+        case ast.BinOp(op=op) | ast.AugAssign(op=op):
+            return _OPERATORS.get(type(op), "")
+        case ast.UnaryOp(ast.USub()):
+            return "neg"
+        case ast.Call(ast.Attribute(attr=name) | ast.Name(name)):
+            return name
+    return ""
+
+
+def _name(target: ast.AST) -> str:
+    """Name what is assigned to: `self.h` is h, `cache["Z1"]` is Z1, and `hs[t]` is hs."""
+    match target:
+        case ast.Name(name) | ast.Attribute(attr=name):
+            return name
+        case ast.Subscript(slice=ast.Constant(str(name))):
+            return name
+        case ast.Subscript(container):
+            return _name(container)
+    return ""
+
+
+def _spelling(node: ast.AST, source: Source) -> str:
+    """Return a node's text as the user typed it, on one line."""
+    assert isinstance(node, ast.expr | ast.stmt)
+    if node.lineno != node.end_lineno:
+        return ast.unparse(node)
+    return source.lines[node.lineno - 1].encode()[node.col_offset : node.end_col_offset].decode()

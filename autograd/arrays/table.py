@@ -1,0 +1,174 @@
+"""The table of NumPy's calls: which of our functions makes the scalar ops for each."""
+
+from collections.abc import Callable
+from functools import cache
+from inspect import signature
+from typing import Any
+
+import numpy as np
+
+from autograd import ops
+from autograd.arrays import products, reductions
+from autograd.arrays.elementwise import TABLE, Elementwise, Scalar
+from autograd.arrays.groups import Entries, Group, entries_of, refuse_large
+from autograd.support import hook
+from autograd.value import Value
+
+Function = Callable[..., Any]
+
+
+def where(condition: object, x: object, y: object) -> Entries:
+    """`np.where`, for which any number but 0 is true."""
+    if entries_of(condition).dtype == object:
+        return TABLE["where"](TABLE["abs"](condition), x, y)
+    is_mask = np.asarray(condition).dtype == bool
+    return TABLE["where"](condition if is_mask else np.not_equal(condition, 0), x, y)
+
+
+def clip(a: object, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Entries:
+    """`np.clip`."""
+    low = next(x for x in (a_min, min, -np.inf) if x is not None)
+    high = next(x for x in (a_max, max, np.inf) if x is not None)
+    return TABLE["clip"](a, low, high)
+
+
+# By the name of the ufunc, so that SciPy's are found without importing SciPy.
+_SAME = "exp exp2 expm1 log log2 log10 log1p logaddexp sqrt square reciprocal hypot sign "
+_SAME += "sin cos tan sinh cosh tanh arctan maximum minimum add erf log_expit"
+UFUNCS: dict[str, Function] = {
+    **{name: TABLE[name] for name in _SAME.split()},
+    "subtract": TABLE["sub"],
+    "multiply": TABLE["mul"],
+    "divide": TABLE["div"],
+    "negative": TABLE["neg"],
+    "power": TABLE["pow"],
+    "float_power": TABLE["pow"],
+    "absolute": TABLE["abs"],
+    "fabs": TABLE["abs"],
+    "expit": TABLE["sigmoid"],
+    "matmul": products.matmul,
+}
+FUNCTIONS: dict[Function, Function] = {
+    np.dot: products.dot,
+    np.inner: products.inner,
+    np.outer: products.outer,
+    np.tensordot: products.tensordot,
+    np.einsum: products.einsum,
+    np.sum: reductions.total,
+    np.mean: reductions.mean,
+    np.max: reductions.largest,
+    np.amax: reductions.largest,
+    np.min: reductions.smallest,
+    np.amin: reductions.smallest,
+    np.var: reductions.var,
+    np.std: reductions.std,
+    np.linalg.norm: reductions.norm,
+    np.where: where,
+    np.clip: clip,
+}
+
+# Calls that ask about the numbers and have no gradient. They give plain booleans and integers.
+QUERIES: set[Function] = {
+    *(np.greater, np.greater_equal, np.less, np.less_equal, np.equal, np.not_equal),
+    *(np.isnan, np.isfinite, np.isinf, np.logical_not, np.logical_and, np.logical_or),
+    *(np.argmax, np.argmin, np.argsort, np.nonzero, np.count_nonzero, np.any, np.all),
+    *(np.isclose, np.allclose, np.array_equal),
+}
+
+
+def _equal(a: Scalar, b: Scalar) -> Value:
+    return Value._node(ops.equal, (a, b))
+
+
+def _greater(a: Scalar, b: Scalar) -> Value:
+    return Value._node(ops.heaviside, (a - b,))
+
+
+# A trace has no numbers to ask about, so there a question is answered by nodes that are 0 or 1.
+_MASKS: dict[Function, Function] = {
+    np.greater: _greater,
+    np.less: lambda a, b: _greater(b, a),
+    np.greater_equal: lambda a, b: _greater(a, b) + _equal(a, b),
+    np.less_equal: lambda a, b: _greater(b, a) + _equal(a, b),
+    np.equal: _equal,
+    np.not_equal: lambda a, b: 1 - _equal(a, b),
+    np.isnan: lambda x: 1 - _equal(x, x),
+    np.isfinite: lambda x: _equal(x - x, 0.0),
+    np.isinf: lambda x: _equal(abs(x), np.inf),
+    np.logical_not: lambda x: _equal(x, 0.0),
+    np.logical_and: lambda a, b: (1 - _equal(a, 0.0)) * (1 - _equal(b, 0.0)),
+    np.logical_or: lambda a, b: 1 - _equal(a, 0.0) * _equal(b, 0.0),
+}
+MASKS = {ufunc: Elementwise(ufunc.__name__, scalar, ()) for ufunc, scalar in _MASKS.items()}
+
+
+def evaluate(function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Run a NumPy call on `Value`s, and give plain arrays."""
+    if function is np.where and len(arguments) == 1:
+        function = np.nonzero
+    if function in QUERIES:
+        if hook.tracer.get() and function in MASKS:
+            return MASKS[function](*arguments)
+        if hook.tracer.get() and function is np.argmax:
+            return reductions.argmax(*arguments, **options)
+        return function(*map(_numbers, arguments), **options)
+    ours = UFUNCS.get(function.__name__) if isinstance(function, np.ufunc) else FUNCTIONS.get(function)
+    if ours and _takes(ours, len(arguments), *options):
+        result = ours(*arguments, **options)
+        if result is not NotImplemented:
+            return result
+    arrays = [x for x in arguments if isinstance(x, np.ndarray)]
+    refuse_large(max((x.size for x in arrays), default=0))
+    group = Group(function.__name__, *(x for x in arrays if x.dtype == object))
+    return group.run(lambda: as_numpy_does(function, arguments, options))
+
+
+@cache
+def _binds(function: Function, count: int, *options: str) -> bool:
+    try:
+        signature(function).bind(*[None] * count, **dict.fromkeys(options))
+    except TypeError:
+        return False
+    return True
+
+
+def _takes(function: Function, count: int, *options: str) -> bool:
+    return not options if isinstance(function, Elementwise) else _binds(function, count, *options)
+
+
+def as_numpy_does(function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Run NumPy's own code for objects. It can move entries about, and add and multiply them.
+
+    Whatever else it tries raises, since a `Value` will not turn into a float.
+    """
+    try:
+        return numpys_own(function, plain(arguments), {k: plain(x) for k, x in options.items()})
+    except (TypeError, AttributeError, np.linalg.LinAlgError) as error:
+        name = function.__name__
+        raise TypeError(
+            f"{name} has no rule for Values, as it was called here. Write it with functions that "
+            f"have one, declare it with autograd.Op({name!r}, forward, slope), or call it on .data "
+            f"if it needs no gradient. NumPy said: {error}"
+        ) from None
+
+
+def numpys_own(function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    """Call a NumPy function so that it does not hand the call back to us."""
+    if isinstance(getattr(function, "__self__", function), np.ufunc):
+        return function(*(np.asarray(x) if isinstance(x, Value) else x for x in arguments), **options)
+    return np.empty(0).__array_function__(function, (np.ndarray,), arguments, options)
+
+
+def plain(x: Any) -> Any:
+    """Replace each `Array` in nested lists and tuples by a plain view of its entries."""
+    if type(x) in (list, tuple):
+        return type(x)(map(plain, x))
+    return np.asarray(x) if hasattr(x, "_views") else x
+
+
+def _numbers(x: Any) -> Any:
+    if isinstance(x, Value):
+        return x.data
+    if not isinstance(x, np.ndarray | list | tuple) or (entries := np.asarray(x)).dtype != object:
+        return x
+    return np.array([_numbers(entry) for entry in entries.flat], float).reshape(entries.shape)
