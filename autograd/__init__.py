@@ -1,5 +1,6 @@
 """A scalar autograd engine that shows its work. Read ops.py, value.py and backprop.py first."""
 
+from autograd.arrays import Array, array
 from autograd.compiled import TraceError, compile
 from autograd.derivative import grad
 from autograd.op import Op
@@ -30,9 +31,11 @@ from autograd.text.steps import paths, steps
 from autograd.value import Value
 
 __all__ = [
+    "Array",
     "Op",
     "TraceError",
     "Value",
+    "array",
     "compile",
     "cos",
     "dot",

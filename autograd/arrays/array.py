@@ -184,6 +184,10 @@ class Array(np.ndarray[Any, np.dtype[np.object_]]):
     def _apply_op(self, op: Op, operands: Sequence[Any]) -> Any:
         return _recorded(op.name, of_op(op), operands)
 
+    @staticmethod
+    def _from_entries(entries: Entries) -> Array:
+        return wrap(entries)
+
     def __reduce_ex__(self, protocol: Any) -> Any:
         return wrap, (np.array(self),)
 
@@ -192,7 +196,9 @@ class Array(np.ndarray[Any, np.dtype[np.object_]]):
 
     def __repr__(self) -> str:
         shown = np.array([output(x) if isinstance(x, Value) else x for x in self.flat], float)
-        return f"Array({np.array2string(shown.reshape(self.shape), separator=', ', prefix='Array(')})"
+        return (
+            f"Array({np.array2string(shown.reshape(self.shape), separator=', ', prefix='Array(')})"
+        )
 
     def __str__(self) -> str:
         return repr(self)
@@ -231,7 +237,11 @@ def run(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any
         )
 
     def evaluate(*arguments: Any) -> Any:
-        return function(*arguments) if function is _detach else table.evaluate(function, arguments, options)
+        return (
+            function(*arguments)
+            if function is _detach
+            else table.evaluate(function, arguments, options)
+        )
 
     result = _recorded(function.__name__, evaluate, arguments, lift=function not in table.QUERIES)
     if out is not None:
@@ -297,7 +307,9 @@ def _is_mask(key: Any, x: Array) -> bool:
     return is_mask and all(getattr(entry, "op", None) for entry in x.flat)
 
 
-def apply_ufunc(ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]) -> Any:
+def apply_ufunc(
+    ufunc: np.ufunc, method: str, inputs: Sequence[Any], options: dict[str, Any]
+) -> Any:
     """Run a ufunc, or one of its methods, such as `np.add.reduce`."""
     if "out" in options:
         [options["out"]] = options["out"]

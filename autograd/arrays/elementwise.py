@@ -62,7 +62,9 @@ def summed(term: Term, axes: Sequence[int]) -> Term:
     if len(axes) == len(term.shape) > 1:
         return call("sum", value, term, note="summed over all entries")
     note = f"summed over {'axes' if axes[1:] else 'axis'} {' and '.join(map(str, axes))}"
-    return call("sum", value, term, options=f"axis={tuple(axes) if axes[1:] else axes[0]}", note=note)
+    return call(
+        "sum", value, term, options=f"axis={tuple(axes) if axes[1:] else axes[0]}", note=note
+    )
 
 
 def spread(term: Term, shape: Shape) -> Term:

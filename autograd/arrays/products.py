@@ -116,10 +116,17 @@ def einsum(spec: str, *operands: object, optimize: object = False) -> Entries:
         if len(s) != len(shape):
             raise ValueError(f"einsum {spec!r} expects {len(s)} axes, but {describe(x, 'one')}")
     if len(set(out)) < len(out) or not set(out) <= set("".join(inputs)):
-        raise ValueError(f"einsum {spec!r} must use each letter of its result once, from an operand")
+        raise ValueError(
+            f"einsum {spec!r} must use each letter of its result once, from an operand"
+        )
 
     # An axis of length 1 broadcasts, so it is as good as absent.
-    long = {k for s, shape in zip(inputs, shapes, strict=True) for k, n in zip(s, shape, strict=True) if n != 1}
+    long = {
+        k
+        for s, shape in zip(inputs, shapes, strict=True)
+        for k, n in zip(s, shape, strict=True)
+        if n != 1
+    }
     factors = []
     for i, (s, x) in enumerate(zip(inputs, operands, strict=True)):
         if short := [k for k, n in enumerate(shapes[i]) if n == 1 and s[k] in long]:

@@ -25,7 +25,9 @@ def where(condition: object, x: object, y: object) -> Entries:
     return TABLE["where"](condition if is_mask else np.not_equal(condition, 0), x, y)
 
 
-def clip(a: object, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> Entries:
+def clip(
+    a: object, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None
+) -> Entries:
     """`np.clip`."""
     low = next(x for x in (a_min, min, -np.inf) if x is not None)
     high = next(x for x in (a_max, max, np.inf) if x is not None)
@@ -112,7 +114,9 @@ def evaluate(function: Function, arguments: tuple[Any, ...], options: dict[str, 
         if hook.tracer.get() and function is np.argmax:
             return reductions.argmax(*arguments, **options)
         return function(*map(_numbers, arguments), **options)
-    ours = UFUNCS.get(function.__name__) if isinstance(function, np.ufunc) else FUNCTIONS.get(function)
+    ours = (
+        UFUNCS.get(function.__name__) if isinstance(function, np.ufunc) else FUNCTIONS.get(function)
+    )
     if ours and _takes(ours, len(arguments), *options):
         result = ours(*arguments, **options)
         if result is not NotImplemented:
@@ -155,7 +159,9 @@ def as_numpy_does(function: Function, arguments: tuple[Any, ...], options: dict[
 def numpys_own(function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Call a NumPy function so that it does not hand the call back to us."""
     if isinstance(getattr(function, "__self__", function), np.ufunc):
-        return function(*(np.asarray(x) if isinstance(x, Value) else x for x in arguments), **options)
+        return function(
+            *(np.asarray(x) if isinstance(x, Value) else x for x in arguments), **options
+        )
     return np.empty(0).__array_function__(function, (np.ndarray,), arguments, options)
 
 

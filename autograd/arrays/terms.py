@@ -46,7 +46,9 @@ _CHAINS = (SCALE, HADAMARD)
 
 
 def _latex_words(text: str) -> str:
-    return r"\text{" + re.sub(r"[^\w ,.:=()\[\]+*/-]", "?", text, flags=re.A).replace("_", r"\_") + "}"
+    return (
+        r"\text{" + re.sub(r"[^\w ,.:=()\[\]+*/-]", "?", text, flags=re.A).replace("_", r"\_") + "}"
+    )
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,7 +50,22 @@ def zeroed(xp, a):
 CASES = {
     **{
         name: Case(getattr(np, name), getattr(torch, name), [M])
-        for name in ["exp", "exp2", "expm1", "square", "sign", "sin", "cos", "tan", "sinh", "cosh", "tanh", "arctan", "negative", "absolute"]
+        for name in [
+            "exp",
+            "exp2",
+            "expm1",
+            "square",
+            "sign",
+            "sin",
+            "cos",
+            "tan",
+            "sinh",
+            "cosh",
+            "tanh",
+            "arctan",
+            "negative",
+            "absolute",
+        ]
     },
     **{
         name: Case(getattr(np, name), getattr(torch, name), [M], positive=True)
