@@ -88,9 +88,9 @@ class Padded(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         if method != "__call__" or options or ufunc.nout != 1:
             _hidden()
-        if ufunc is np.matmul and self.ndim == 2 and np.ndim(operands[1]) in (1, 2):
-            if not isinstance(operands[1], Padded):
-                return self.map_over_time(lambda item: item @ operands[1])
+        right = operands[-1]
+        if ufunc is np.matmul and self.ndim == 2 and isinstance(right, np.ndarray):
+            return self.map_over_time(lambda item: item @ right) if right.ndim <= 2 else _hidden()
         return _hidden() if ufunc.signature else self._apply_op(ufunc, operands)
 
     def __array__(self, *args: object, **options: object) -> NoReturn:

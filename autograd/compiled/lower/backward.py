@@ -14,20 +14,23 @@ from autograd import ops
 from autograd.compiled.lower.builder import Refs
 from autograd.compiled.lower.bundles import Bundle, Bundles, is_custom
 from autograd.compiled.lower.forward import Bound, Forward
-from autograd.compiled.lower.simplify import Fused, Operand, Vector
+from autograd.compiled.lower.simplify import DETACH, GATHER, WEIGHTED, Operand, Vector
 from autograd.compiled.run import codes as c
 from autograd.graph import is_constant, slope_graphs
 from autograd.op import Op
 from autograd.support.floats import quiet
 from autograd.value import Value
 
+_NONE = np.empty(0, np.int32)
 # One use of a list of weights: an upstream, a slope for each weight, and the time step.
 _Use = tuple[int, Refs, int]
 
 
-def lower_gradient(out: Forward, bundles: Bundles, loss: Operand, parameter_count: int) -> None:
+def lower_gradient(
+    out: Forward, bundles: Bundles, loss: Operand, parameters: Sequence[Value]
+) -> None:
     """Write the instructions that add the gradient of `loss` to that of each parameter."""
-    backward = _Backward(out, bundles, parameter_count)
+    backward = _Backward(out, bundles, parameters)
     out.time = 0
     backward.deliver([loss], out.constant(1.0, 1), out.constant(1.0, 1))
     for bundle in reversed(bundles.ordered):
@@ -35,9 +38,24 @@ def lower_gradient(out: Forward, bundles: Bundles, loss: Operand, parameter_coun
     backward.reduce()
 
 
+def _trained(bundles: Bundles, parameters: set[Operand]) -> set[Operand]:
+    """Find what needs a gradient: the parameters, and each bundle or vector that reads such."""
+    trained = parameters.copy()
+    for op, _, results, columns in bundles.ordered:
+        for column in columns if op is WEIGHTED or op is GATHER else ():
+            for x in set(column) - trained:
+                if isinstance(x, Vector) and not trained.isdisjoint(x.items):
+                    trained.add(x)
+        if op is not DETACH and not trained.isdisjoint(chain(*columns)):
+            trained.update(results)
+    return trained
+
+
 class _Backward:
-    def __init__(self, out: Forward, bundles: Bundles, parameter_count: int) -> None:
-        self._out, self._bundles, self._parameter_count = out, bundles, parameter_count
+    def __init__(self, out: Forward, bundles: Bundles, parameters: Sequence[Value]) -> None:
+        self._out, self._times = out, bundles.times
+        self._parameters: set[Operand] = set(parameters)
+        self._trained = _trained(bundles, self._parameters)
         self._one = out.refs[1.0]
         # What has arrived at each node, as upstream, slope, upstream, slope and so on.
         self._arrivals: dict[Operand, list[int]] = defaultdict(list)
@@ -57,10 +75,10 @@ class _Backward:
             bundle = bundle._replace(results=results, columns=columns)
         out.time = bundle.time
         upstream = self._gradients(bundle.results)
-        if bundle.op is Fused.WEIGHTED:
+        if bundle.op is WEIGHTED:
             self._through_weights(bundle, upstream)
-        elif bundle.op is Fused.GATHER:
-            if bundle.columns[0][0] in self._bundles.trained:
+        elif bundle.op is GATHER:
+            if bundle.columns[0][0] in self._trained:
                 reads = out.in_registers(out.refs.of(bundle.columns[1]) + upstream)
                 out.add(c.SCATTER, 0, reads, out.table(bundle))
         else:
@@ -85,12 +103,12 @@ class _Backward:
 
     def deliver(self, operands: Sequence[Operand], upstream: Refs, slopes: Refs) -> None:
         """The chain rule: note that the gradient of each operand gains upstream × slope."""
-        out, trained, times = self._out, self._bundles.trained, self._bundles.times
+        out, trained, times = self._out, self._trained, self._times
         earlier = []
         for x, u, slope in zip(operands, upstream, slopes, strict=True):
             if x not in trained:
                 continue
-            if x in self._bundles.parameters:
+            if x in self._parameters:
                 self._uses[None, x].append((u, (slope,), out.time))
             elif out.time and times.get(x, 0) < out.time:
                 earlier.append((x, u, slope))
@@ -106,7 +124,7 @@ class _Backward:
     def _through_op(self, bundle: Bundle, upstream: Refs) -> None:
         out, (op, _, nodes, columns), count = self._out, bundle, len(upstream)
         assert isinstance(op, Op)
-        trained = self._bundles.trained
+        trained = self._trained
         wanted = tuple(k for k, column in enumerate(columns) if not trained.isdisjoint(column))
         bound: Bound = {}
         if is_custom(op):
@@ -134,7 +152,7 @@ class _Backward:
 
     def _through_weights(self, bundle: Bundle, upstream: Refs) -> None:
         """For z = W·x + b: W gains upstream ⊗ x, b gains upstream, and x gains Wᵀ·upstream."""
-        out, trained, parameters = self._out, self._bundles.trained, self._bundles.parameters
+        out, trained, parameters = self._out, self._trained, self._parameters
         weights, (inputs, *_), biases = bundle.columns
         upstream = out.in_registers(upstream)
         slopes = (*out.registers(inputs), self._one)
@@ -158,7 +176,7 @@ class _Backward:
 
         To go on adding to it saves memory where lists overlap, as a convolution's patches do.
         """
-        arrivals, times, time = self._arrivals, self._bundles.times, self._out.time
+        arrivals, times, time = self._arrivals, self._times, self._out.time
         zero, only_one = self._out.refs[0.0], [self._one]
         return tuple(
             arrivals.pop(x)[0]
@@ -174,7 +192,7 @@ class _Backward:
         blocks = defaultdict(list)
         for (vector, last), uses in self._uses.items():
             upstreams, slopes, times = zip(*uses, strict=True)
-            targets = np.append(out.scalars(vector) if vector else [], ~out.refs[last])
+            targets = np.append(out.scalars(vector) if vector else _NONE, ~out.refs[last])
             blocks[slopes, times].append((upstreams, targets))
         for (slopes, times), rows in blocks.items():
             upstreams, targets = zip(*rows, strict=True)
@@ -191,7 +209,7 @@ class _Backward:
             reads += us + us[:1] * more_rows + xs + xs[:1] * more_columns
 
         targets = np.full((height + more_rows, width + more_columns), c.NOWHERE, np.int32)
-        targets[:height, :width] = np.where(scalars < self._parameter_count, scalars, c.NOWHERE)
+        targets[:height, :width] = np.where(scalars < len(self._parameters), scalars, c.NOWHERE)
         runs = targets.reshape(-1, c.REDUCE_COLUMNS)
         runs[(runs[:, 0] >= 0) & (runs[:, 1:] == runs[:, :-1] + 1).all(axis=1), 1] = c.CONSECUTIVE
         out = self._out

@@ -6,10 +6,19 @@ Later passes pay Python's overhead once for a bundle, and the kernel reads one i
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from itertools import repeat
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from autograd import ops
-from autograd.compiled.lower.simplify import Fused, Node, Operand, Vector, simplify
+from autograd.compiled.lower.simplify import (
+    DETACH,
+    GATHER,
+    WEIGHTED,
+    Node,
+    Operand,
+    Operation,
+    Vector,
+    simplify,
+)
 from autograd.compiled.padded import present
 from autograd.compiled.trace.refusal import refuse
 from autograd.compiled.trace.tracer import Trace
@@ -25,10 +34,10 @@ class Bundle(NamedTuple):
     It runs for the rows that have time step `time`, which is 0 unless rows differ in length.
     """
 
-    op: Op | Fused
+    op: Operation
     time: int
     results: Sequence[Operand]
-    columns: list[tuple[Operand, ...]]
+    columns: list[tuple[Any, ...]]
 
 
 class Bundles:
@@ -36,53 +45,49 @@ class Bundles:
 
     def __init__(self, trace: Trace) -> None:
         self.times: dict[Operand, int] = dict(trace.times.items())
-        self.parameters: set[Operand] = set(trace.parameters)
-        self.trained = self.parameters.copy()  # with all that depends on them
         self._depths = {x: time * _DEPTH_OF_A_TIME_STEP for x, time in self.times.items()}
-
-        detached = set(trace.detached)
-        groups: dict[tuple[int, int, Hashable], list[Node]] = defaultdict(list)
+        groups: dict[tuple[int, int, Operation, Hashable], list[Node]] = defaultdict(list)
         for node in simplify(trace):
             result, op, operands = node
-            if result not in detached and not self.trained.isdisjoint(operands):
-                self.trained.add(result)
-            if isinstance(result, Vector) and result.is_scalar:
-                continue
-            depth = self._depths[result] = 1 + max(map(self._depths.get, operands, repeat(0)))
-            time = self._time(node) if trace.times else 0
-            if op is not Fused.VECTOR:
-                groups[depth, time, (op, result in self.trained, _likeness(node))].append(node)
+            likeness: Hashable = len(operands)  # what else the nodes of a bundle must share
+            if op is WEIGHTED:
+                likeness = operands[1]  # the inputs
+                if likeness not in self._depths:
+                    self._place(likeness, operands[1].items)
+            elif op is GATHER:
+                likeness = operands[0], operands[3]  # the table
+            elif op is ops.power and is_constant(operands[1]):
+                likeness = "exponent", operands[1]
+            depth, time = self._place(result, operands)
+            if op is present:
+                time = self._end(result, operands[1])
+            groups[depth, time, op, likeness].append(node)
 
         self.ordered: list[Bundle] = []
-        for key in sorted(groups, key=lambda key: key[0]):
-            results, (op, *_), rows = zip(*groups[key], strict=True)
-            self.ordered.append(Bundle(op, key[1], results, list(zip(*rows, strict=True))))
+        for (_, time, op, _), nodes in sorted(groups.items(), key=lambda group: group[0][0]):
+            # The rules of a user's op may hold anything, so they are run for each node.
+            for part in [[node] for node in nodes] if is_custom(op) else [nodes]:
+                results, _, rows = zip(*part, strict=True)
+                self.ordered.append(Bundle(op, time, results, list(zip(*rows, strict=True))))
 
-    def _time(self, node: Node) -> int:
-        """A node exists in the rows in which all its operands do."""
-        time = self.times[node.result] = max(map(self.times.get, node.operands, repeat(0)))
-        if node.op is not present:
-            return time
-        own = node.operands[1]
-        assert is_constant(own)
-        if time > own:
+    def _place(self, result: Operand, operands: Sequence[Operand]) -> tuple[int, int]:
+        """Find a node's depth, and its time step: it exists in the rows where its operands do."""
+        depth, time = 0, 0
+        for x in operands:
+            if x in self._depths and self._depths[x] > depth:
+                depth = self._depths[x]
+        self._depths[result] = depth + 1
+        if self.times:
+            time = self.times[result] = max(map(self.times.get, operands, repeat(0)))
+        return depth, time
+
+    def _end(self, result: Operand, time: float) -> int:
+        """Note that a `present` runs at `time`, and gives a number to all rows."""
+        if self.times.pop(result, 0) > time:
             refuse("the result for one time step depends on a later one")
-        self.times[node.result] = 0
-        return int(own)
+        return int(time)
 
 
-def is_custom(op: Op | Fused) -> bool:
+def is_custom(op: Operation) -> bool:
     """Tell whether an op is a user's own."""
     return isinstance(op, Op) and op is not present and not is_built_in(op)
-
-
-def _likeness(node: Node) -> Hashable:
-    """Return what nodes of one op must share to be lowered together."""
-    op, operands = node.op, node.operands
-    if op is Fused.WEIGHTED:
-        return operands[1]  # the inputs
-    if op is Fused.GATHER:
-        return operands[0], operands[3]  # the table
-    if op is ops.power and is_constant(operands[1]):
-        return ("exponent", operands[1])
-    return node.result if is_custom(op) else len(operands)

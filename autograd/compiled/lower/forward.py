@@ -10,7 +10,7 @@ import numpy as np
 from autograd import ops
 from autograd.compiled.lower.builder import Builder, Refs
 from autograd.compiled.lower.bundles import Bundle, is_custom
-from autograd.compiled.lower.simplify import Fused, Vector
+from autograd.compiled.lower.simplify import DETACH, GATHER, WEIGHTED, Vector
 from autograd.compiled.padded import present
 from autograd.compiled.run import codes as c
 from autograd.compiled.trace.refusal import TraceError, raised_at, refuse
@@ -66,12 +66,14 @@ class Forward(Builder):
     def lower(self, bundle: Bundle) -> None:
         """Write a bundle's instructions, and note the references of its results."""
         op, self.time, nodes, columns = bundle
-        if op is Fused.WEIGHTED:
+        if op is WEIGHTED:
             weights, (inputs, *_), biases = columns
             results = self.weighted(weights, self.registers(inputs), self.refs.of(biases))
-        elif op is Fused.GATHER:
+        elif op is GATHER:
             rows = self.in_registers(self.refs.of(columns[1]))
             results = self.add(c.GATHER, len(nodes), rows, self.table(bundle))
+        elif op is DETACH:
+            results = self.refs.of(columns[0])
         elif is_custom(op):
             results = self.inline(nodes[0], {}, 1)
         else:

@@ -5,11 +5,10 @@ constant. A weighted sum is Σ scalar · x + b, and a gather reads a table of sc
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from enum import Enum
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, Final, Literal
 
 from autograd import ops
 from autograd.compiled.lookup import Lookup
@@ -30,20 +29,13 @@ class Vector:
     is_scalar: bool
 
 
-class Fused(Enum):
-    """The ops of a simplified graph that the engine does not have, with their operands."""
+# The ops of a simplified graph that the engine does not have, and their operands.
+WEIGHTED: Final = "weighted"  # weights, inputs, bias
+GATHER: Final = "gather"  # table, row, column, number of columns
+DETACH: Final = "detach"  # the node whose number it takes
 
-    VECTOR = "the items of a Vector"
-    WEIGHTED = "weights, inputs, bias"
-    GATHER = "table, row, column, number of columns"
-
-
-class Node(NamedTuple):
-    """`result` is `op` of `operands`."""
-
-    result: Operand
-    op: Op | Fused
-    operands: Sequence[Operand]
+Operation = Op | Literal["weighted", "gather", "detach"]
+Node = tuple[Operand, Operation, Sequence[Any]]  # a result, its op, and the operands
 
 
 def simplify(trace: Trace) -> list[Node]:
@@ -66,35 +58,35 @@ class _Simplifier:
         self._uses.update(chain(*(trace.below(node) for node in computed if node not in dots)))
 
         self._absorbed: set[Operand] = set()
-        found: list[Node] = []
-        for node in reversed(computed):
+        self.nodes: list[Node] = []
+        for node in reversed(computed):  # so that a sum meets its terms before they are listed
             if node not in self._absorbed:
-                found += self._dot(node, *dots[node]) if node in dots else self._rewrite(node)
-        self.nodes = list(_with_vectors(found[::-1]))
+                self.nodes += self._dot(node, *dots[node]) if node in dots else self._rewrite(node)
+        self.nodes.reverse()
 
     # Each of the next three returns what replaces a node: itself first, then any nodes it needs.
 
     def _rewrite(self, node: Value) -> list[Node]:
         op, operands = node.op, node.operands
         if op is None:  # a detached leaf
-            return [Node(node, ops.same, (self._sources[node],))]
+            return [(node, DETACH, (self._sources[node],))]
         if op is ops.add or op is ops.total:
             return self._sum(node)
         if isinstance(op, Lookup):
             _, row, column = operands
-            return [Node(node, Fused.GATHER, (self._table(op), row, column, op.table.shape[1]))]
+            return [(node, GATHER, (self._table(op), row, column, op.table.shape[1]))]
         if op is ops.pick and self._varying.isdisjoint(operands[1:]):
-            return [Node(node, Fused.GATHER, (self._vector(operands[1:]), operands[0], 0, 1))]
-        return [Node(node, op, operands)]
+            return [(node, GATHER, (self._vector(operands[1:]), operands[0], 0, 1))]
+        return [(node, op, operands)]
 
     def _dot(self, node: Value, left: Vector, right: Vector, bias: Operand) -> list[Node]:
         if not left.items:
-            return [Node(node, ops.same, (bias,))]
+            return [(node, ops.same, (bias,))]
         if left.is_scalar:
-            return [Node(node, Fused.WEIGHTED, (left, right, bias))]
+            return [(node, WEIGHTED, (left, right, bias))]
         if right.is_scalar:
-            return [Node(node, Fused.WEIGHTED, (right, left, bias))]
-        return [Node(node, ops.dot, node.operands)]
+            return [(node, WEIGHTED, (right, left, bias))]
+        return [(node, ops.dot, node.operands)]
 
     def _sum(self, node: Value) -> list[Node]:
         """Make one node of a chain such as b + w₁·x₁ + w₂·x₂ + …, as Python's `sum` builds it."""
@@ -112,13 +104,13 @@ class _Simplifier:
                     continue
             others.append(term)
         if len(products) < 2:
-            return [Node(node, ops.add if len(terms) == 2 else ops.total, terms or [0.0])]
+            return [(node, ops.add if len(terms) == 2 else ops.total, terms or [0.0])]
         self._absorbed.update(products)
         vectors = self._vector(weights), self._vector(inputs)
         if len(others) < 2:
-            return [Node(node, Fused.WEIGHTED, (*vectors, others[0] if others else 0.0))]
+            return [(node, WEIGHTED, (*vectors, others[0] if others else 0.0))]
         bias = object()
-        return [Node(node, Fused.WEIGHTED, (*vectors, bias)), Node(bias, ops.total, others)]
+        return [(node, WEIGHTED, (*vectors, bias)), (bias, ops.total, others)]
 
     def _terms(self, node: Value) -> list[Operand]:
         """List a sum's terms but 0, opening the inner sums that nothing else uses."""
@@ -140,7 +132,7 @@ class _Simplifier:
         return self._uses[node] == 1 and node in self._varying
 
     def _parts(self, dot: Value) -> tuple[Vector, Vector, Operand]:
-        left, right, bias = dot_parts(dot.operands)
+        left, right, bias = dot_parts(dot)
         return self._vector(left), self._vector(right), bias
 
     def _vector(self, operands: Sequence[Operand]) -> Vector:
@@ -156,15 +148,3 @@ class _Simplifier:
             if not table.is_scalar or any(getattr(x, "op", None) for x in table.items):
                 refuse("it looks up a table in which only some entries are leaves")
         return self._tables[id(lookup.table)]
-
-
-def _with_vectors(nodes: list[Node]) -> Iterator[Node]:
-    """Put a node for each `Vector` before its first user, so that passes treat it as any other."""
-    seen: set[Vector] = set()
-    for node in nodes:
-        if isinstance(node.op, Fused):
-            for x in node.operands:
-                if isinstance(x, Vector) and x not in seen:
-                    seen.add(x)
-                    yield Node(x, Fused.VECTOR, x.items)
-        yield node

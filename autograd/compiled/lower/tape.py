@@ -33,7 +33,7 @@ class Tape:
             out.lower(bundle)
         outputs = out.in_registers(out.refs.of(trace.outputs))
         if gradient:
-            lower_gradient(out, bundles, trace.outputs[0], len(trace.parameters))
+            lower_gradient(out, bundles, trace.outputs[0], trace.parameters)
         self.scalars, self.work = out.refs.scalars, out.work + 1
         self.length = max(trace.times.values(), default=0) + 1
 
