@@ -7,6 +7,7 @@ import numpy as np
 from autograd import Value, where
 from autograd.compiled import noise
 from nn.module import Module
+from nn.ragged import at_each_time_step
 from nn.samples import Array, as_array, setting
 
 
@@ -21,6 +22,7 @@ class Dropout(Module):
     def __init__(self, p: float = 0.5) -> None:
         self.p = setting(p, "p, the share to drop,", below=1)
 
+    @at_each_time_step(axes=0)
     def forward(self, x: Any) -> Array | Value:
         x = as_array(x)
         if not self.training or not self.p:

@@ -111,7 +111,7 @@ def test_dropout_on_sequences_of_many_lengths_is_the_same_compiled_as_eager():
     sequences = [rng.normal(size=(n, 2)) for n in (3, 1, 4, 1, 5, 3, 2)]
     labels = [(x[:, 0] > 0).astype(int) for x in sequences]
     layers = nn.Recurrent(nn.GRUCell(2, 3), return_sequences=True), nn.Dropout(), nn.Linear(3, 2)
-    model = nn.Sequential(*layers)
+    model = nn.Sequential(nn.Dropout(0.1), *layers)
     twin = copy.deepcopy(model)
     close(fit(model, sequences, labels).loss, fit(twin, sequences, labels, compiled=False).loss)
 
