@@ -8,7 +8,7 @@ import numpy as np
 from autograd import Value, exp, leaky_relu, logsumexp, relu, sigmoid, tanh, where
 from nn.module import Module
 from nn.ragged import at_each_time_step
-from nn.samples import Array, as_array
+from nn.samples import Entries, as_array
 
 Activation = str | Callable[[Any], Any]
 
@@ -65,7 +65,7 @@ def known(activation: Activation) -> Activation:
     return names.get(id(activation), activation)
 
 
-def each(function: Callable[[Any], Any], array: Array) -> Array:
+def each(function: Callable[[Any], Any], array: Entries) -> Entries:
     """Apply a function of one number to each number of an array."""
     return np.fromiter(map(function, array.flat), object).reshape(array.shape)
 
@@ -77,7 +77,7 @@ class _Elementwise(Module):
     _function: Callable[[Any], Any]
 
     @at_each_time_step(axes=0)
-    def forward(self, x: Any) -> Array | Value:
+    def forward(self, x: Any) -> Entries | Value:
         return each(self._function, as_array(x))[()]  # [()] unwraps a lone number
 
 

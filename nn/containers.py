@@ -9,7 +9,7 @@ from autograd import total
 from autograd.support.floats import warn
 from nn.columns import columns_of, inputs_of, remember
 from nn.module import Module, find
-from nn.samples import Array, as_array
+from nn.samples import Entries, as_array
 
 
 class Sequential(Module):
@@ -48,7 +48,7 @@ class Sequential(Module):
     def __len__(self) -> int:
         return len(self.layers)
 
-    def _parts(self) -> Iterator[tuple[str, Module | Array]]:
+    def _parts(self) -> Iterator[tuple[str, Module | Entries]]:
         """The keys are PyTorch's: "0.weight", not "layers.0.weight"."""
         others = {**vars(self), "layers": None}
         return find([*enumerate(self.layers), *others.items()])

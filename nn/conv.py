@@ -10,7 +10,7 @@ from autograd import dot, largest, scope, total
 from nn import initial
 from nn.initial import Init
 from nn.module import Module
-from nn.samples import Array, as_array, count
+from nn.samples import Entries, as_array, count
 
 Size = int | Sequence[int]  # one number for all axes, or one for each
 
@@ -32,7 +32,7 @@ class _Sliding(Module):
             raise ValueError(f"{name} must be a number or {self._axes} of them, but got {size!r}")
         return tuple(count(n, name, least) for n in sizes)
 
-    def _channels(self, x: Array, channels: int | None = None) -> Array:
+    def _channels(self, x: Entries, channels: int | None = None) -> Entries:
         """Return `x` with its channel axis, which a sample of one channel may leave out."""
         maps = x[np.newaxis] if x.ndim == self._axes else x
         if maps.ndim != self._axes + 1 or channels not in (None, len(maps)):
@@ -43,7 +43,7 @@ class _Sliding(Module):
             )
         return maps
 
-    def _windows(self, maps: Array, fill: float | None) -> Array:
+    def _windows(self, maps: Entries, fill: float | None) -> Entries:
         """Return what the window covers at each place, with shape (channels, *places, *kernel)."""
         sizes = list(zip(maps.shape[1:], self.padding, strict=True))
         padded = np.full((len(maps), *(n + 2 * p for n, p in sizes)), fill, dtype=object)
@@ -90,7 +90,7 @@ class _Conv(_Sliding):
         shape = (self.out_channels, self.in_channels, *self.kernel_size)
         self.weight, self.bias = initial.weight_and_bias(shape, bias, init)
 
-    def forward(self, x: Any) -> Array:
+    def forward(self, x: Any) -> Entries:
         windows = self._windows(self._channels(as_array(x), self.in_channels), fill=0.0)
         places = windows.shape[1 : 1 + self._axes]
         # A patch is what the window covers at one place, in all channels.
@@ -130,7 +130,7 @@ class _Pool(_Sliding):
         if any(2 * p > k for p, k in zip(self.padding, self.kernel_size, strict=True)):
             raise ValueError(f"padding must be at most half of kernel_size, but got {self!r}")
 
-    def forward(self, x: Any) -> Array:
+    def forward(self, x: Any) -> Entries:
         x = as_array(x)
         windows = self._windows(self._channels(x), fill=None)
         shape = windows.shape[: -self._axes]
@@ -183,5 +183,5 @@ class AvgPool2d(_AvgPool):
 class Flatten(Module):
     """Lay out all the numbers of a sample in one row."""
 
-    def forward(self, x: Any) -> Array:
+    def forward(self, x: Any) -> Entries:
         return as_array(x).ravel()

@@ -13,7 +13,7 @@ from nn.initial import Init
 from nn.module import Module, find, gather, unscoped
 from nn.parameter import Parameter
 from nn.ragged import at_each_time_step
-from nn.samples import Array, as_array, as_vector, count
+from nn.samples import Entries, as_array, as_vector, count
 
 
 class Neuron(Module):
@@ -47,7 +47,7 @@ class Neuron(Module):
             return z
         return BY_NAME[g](z) if isinstance(g, str) else g(z)
 
-    def _parts(self) -> Iterator[tuple[str, Module | Array]]:
+    def _parts(self) -> Iterator[tuple[str, Module | Entries]]:
         """Whatever `Value`s `w` and `b` hold are weights, as in micrograd: plain ones too."""
         for key, thing in vars(self).items():
             name = {"w": "weight", "b": "bias"}.get(key, key)
@@ -101,7 +101,7 @@ class Layer(Module):
             return softmax(out)
         return out[0] if len(out) == 1 else out
 
-    def _parts(self) -> Iterator[tuple[str, Module | Array]]:
+    def _parts(self) -> Iterator[tuple[str, Module | Entries]]:
         """The neurons' weights are saved as one matrix, like `Linear`'s."""
         yield "weight", np.array([np.fromiter(neuron.w, object) for neuron in self.neurons])
         yield "bias", np.array([neuron.b for neuron in self.neurons], dtype=object)
@@ -113,7 +113,7 @@ class Layer(Module):
         own = [p for p in listed if not getattr(p, "_frozen", False)]
         return own + gather(self._extras(), (*above, id(self)))
 
-    def _extras(self) -> Iterator[tuple[str, Module | Array]]:
+    def _extras(self) -> Iterator[tuple[str, Module | Entries]]:
         """Yield the weights of a learned activation, and those that a subclass added."""
         shared = self.neurons[0].activation
         yield from find({"activation": shared, **vars(self), "neurons": None}.items())
@@ -173,7 +173,7 @@ class Linear(Module):
         self.weight, self.bias = initial.weight_and_bias(shape, bias, init)
 
     @at_each_time_step(axes=1)
-    def forward(self, x: Any) -> Array:
+    def forward(self, x: Any) -> Entries:
         x = np.atleast_1d(as_array(x))
         if x.shape[-1] != self.in_features:
             raise ValueError(

@@ -8,7 +8,7 @@ from autograd import Value, where
 from autograd.compiled import noise
 from nn.module import Module
 from nn.ragged import at_each_time_step
-from nn.samples import Array, as_array, setting
+from nn.samples import Entries, as_array, setting
 
 
 class Dropout(Module):
@@ -23,7 +23,7 @@ class Dropout(Module):
         self.p = setting(p, "p, the share to drop,", below=1)
 
     @at_each_time_step(axes=0)
-    def forward(self, x: Any) -> Array | Value:
+    def forward(self, x: Any) -> Entries | Value:
         x = as_array(x)
         if not self.training or not self.p:
             return x[()]  # [()] unwraps a lone number

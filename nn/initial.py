@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from nn.parameter import Parameter
-from nn.samples import Array
+from nn.samples import Entries
 
 # A rule draws one weight, given how many inputs a unit has and how many units an input feeds.
 Rule = Callable[[int, int], float]
@@ -38,14 +38,14 @@ def rule(init: Init) -> Rule:
     return RULES[init]
 
 
-def drawn(shape: tuple[int, ...], draw: Callable[[], float]) -> Array:
+def drawn(shape: tuple[int, ...], draw: Callable[[], float]) -> Entries:
     """Return an array of new `Parameter`s, each from a call of `draw`."""
     return np.array([Parameter(draw()) for _ in range(math.prod(shape))], object).reshape(shape)
 
 
 def weight_and_bias(
     shape: tuple[int, ...], bias: bool, init: Init | None
-) -> tuple[Array, Array | None]:
+) -> tuple[Entries, Entries | None]:
     """Draw weights of shape (outputs, inputs, *kernel), and a bias for each output.
 
     With no `init`, both are uniform within ±1/√fan_in, as in PyTorch. With one, biases are zero.

@@ -17,7 +17,7 @@ from autograd.graph import order
 from autograd.support.floats import warn
 from nn.columns import Columns
 from nn.parameter import Parameter, give_labels, subscripts
-from nn.samples import Array
+from nn.samples import Entries
 
 _building = ContextVar("building", default=False)  # whether some module's `__init__` is running
 _forced_mode: ContextVar[bool | None] = ContextVar("forced_mode", default=None)
@@ -167,7 +167,7 @@ class Module(metaclass=_NamesItsParts):
         if self._built and any(find([(name, value)])):  # a new head, say
             self._name_parts()
 
-    def _parts(self) -> Iterator[tuple[str, "Module | Array"]]:
+    def _parts(self) -> Iterator[tuple[str, "Module | Entries"]]:
         """Yield, by key, the modules and the arrays of weights that this module holds itself."""
         return find(vars(self).items())
 
@@ -175,10 +175,10 @@ class Module(metaclass=_NamesItsParts):
         """List the unfrozen weights. `above` guards against a part that refers to its holder."""
         return gather(self._parts(), (*above, id(self)))
 
-    def _weights(self, above: tuple[int, ...] = (), *, listed: bool = True) -> dict[str, Array]:
+    def _weights(self, above: tuple[int, ...] = (), *, listed: bool = True) -> dict[str, Entries]:
         """Return every array of weights, by its key in `state_dict`."""
         above = (*above, id(self))
-        weights: dict[str, Array] = {}
+        weights: dict[str, Entries] = {}
         for key, part in self._parts():
             if not isinstance(part, Module):
                 weights[key] = part
@@ -209,7 +209,7 @@ class Module(metaclass=_NamesItsParts):
         vars(self)["_built"] = True
 
 
-def gather(parts: Iterable[tuple[str, Module | Array]], above: tuple[int, ...]) -> list[Value]:
+def gather(parts: Iterable[tuple[str, Module | Entries]], above: tuple[int, ...]) -> list[Value]:
     """List the unfrozen weights of `parts`, passing over the modules whose ids are `above`."""
     found: list[Value] = []
     for _, part in parts:
@@ -267,7 +267,7 @@ def _lists_its_own(module: Module) -> bool:
     return type(module).parameters is not Module.parameters
 
 
-def find(items: Iterable[tuple[Any, Any]]) -> Iterator[tuple[str, Module | Array]]:
+def find(items: Iterable[tuple[Any, Any]]) -> Iterator[tuple[str, Module | Entries]]:
     """Yield the modules and weights among `items`. Evenly nested lists of weights are one array."""
     for key, thing in items:
         if isinstance(thing, Module):

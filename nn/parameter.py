@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from autograd import Value
-from nn.samples import Array
+from nn.samples import Entries
 
 
 class Parameter(Value):
@@ -30,7 +30,7 @@ def subscripts(shape: Sequence[int], stem: str = "") -> list[str]:
     return places
 
 
-def give_labels(weights: Mapping[str, Array]) -> None:
+def give_labels(weights: Mapping[str, Entries]) -> None:
     """Label a model's weights after their keys: `layers.0.weight` has w0[0,0], w0[0,1]..."""
     proposed: dict[Parameter, str] = {}
     taken: set[str] = set()

@@ -14,7 +14,7 @@ from nn.activations import BY_NAME, Activation, each, known
 from nn.initial import drawn, uniform
 from nn.module import Module
 from nn.ragged import at_each_time_step
-from nn.samples import Array, as_array, as_vector, count
+from nn.samples import Entries, as_array, as_vector, count
 
 
 class _Cell(Module):
@@ -32,20 +32,20 @@ class _Cell(Module):
         self.bias_ih = drawn((rows,), lambda: uniform(bound)) if bias else None
         self.bias_hh = drawn((rows,), lambda: uniform(bound)) if bias else None
 
-    def _from_input(self, x: Any) -> Array:
+    def _from_input(self, x: Any) -> Entries:
         """Return W_ih·x + b_ih, with a row for each gate."""
         return self._affine(self.weight_ih, as_vector(x, self.input_size, self), self.bias_ih)
 
-    def _from_state(self, h: Array) -> Array:
+    def _from_state(self, h: Entries) -> Entries:
         """Return W_hh·h + b_hh, with a row for each gate."""
         return self._affine(self.weight_hh, h.tolist(), self.bias_hh)
 
-    def _affine(self, weight: Array, x: list[Any], bias: Array | None) -> Array:
+    def _affine(self, weight: Entries, x: list[Any], bias: Entries | None) -> Entries:
         biases = [0.0] * len(weight) if bias is None else bias.tolist()
         sums = [dot(w, x, b) for w, b in zip(weight.tolist(), biases, strict=True)]
         return np.fromiter(sums, object).reshape(self._gates, self.hidden_size)
 
-    def _state(self, given: Any) -> Array:
+    def _state(self, given: Any) -> Entries:
         state = as_array(np.zeros(self.hidden_size) if given is None else given)
         if state.shape != (self.hidden_size,):
             raise ValueError(
@@ -75,7 +75,7 @@ class RNNCell(_Cell):
         super().__init__(input_size, hidden_size, bias)
         self.nonlinearity = known(nonlinearity)
 
-    def forward(self, x: Any, state: Any = None) -> Array:
+    def forward(self, x: Any, state: Any = None) -> Entries:
         g, h = self.nonlinearity, self._state(state)
         [z] = self._from_input(x) + self._from_state(h)
         return each(BY_NAME[g] if isinstance(g, str) else g, z)
@@ -89,7 +89,7 @@ class LSTMCell(_Cell):
 
     _gates = 4
 
-    def forward(self, x: Any, state: Any = None) -> tuple[Array, Array]:
+    def forward(self, x: Any, state: Any = None) -> tuple[Entries, Entries]:
         if state is not None and (not isinstance(state, tuple | list) or len(state) != 2):
             raise ValueError(f"the state of {self!r} is the pair (h, c) that its last call gave")
         h, c = map(self._state, state or (None, None))
@@ -107,7 +107,7 @@ class GRUCell(_Cell):
 
     _gates = 3
 
-    def forward(self, x: Any, state: Any = None) -> Array:
+    def forward(self, x: Any, state: Any = None) -> Entries:
         h = self._state(state)
         x_reset, x_update, x_new = self._from_input(x)
         h_reset, h_update, h_new = self._from_state(h)
@@ -172,7 +172,7 @@ class Embedding(Module):
         self.weight = drawn((num_embeddings, embedding_dim), lambda: random.gauss(0, 1))
 
     @at_each_time_step(axes=0)
-    def forward(self, x: Any) -> Array:
+    def forward(self, x: Any) -> Entries:
         tokens = as_array(x)
         vectors = [self._vector(token) for token in tokens.flat]
         return np.array(vectors, dtype=object).reshape(*tokens.shape, self.embedding_dim)

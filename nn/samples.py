@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from autograd import Value
 from autograd.support.floats import number
 
-Array = NDArray[Any]  # of objects, each a `Value` or a constant float
+Entries = NDArray[Any]  # a plain array of objects, each a `Value` or a constant float
 
 _READY = {Value, float}
 
 
-def as_array(x: Any) -> Array:
+def as_array(x: Any) -> Entries:
     """Return `x` as an array of `Value`s and floats, of whatever shape it has."""
     if _is_masked(x):
         raise ValueError("the sample has masked entries. Fill them in, or leave it out")
