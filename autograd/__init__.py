@@ -26,6 +26,7 @@ from autograd.support.functions import (
     where,
 )
 from autograd.support.scopes import scope
+from autograd.text.derivation import derivation
 from autograd.text.formula import formula
 from autograd.text.steps import paths, steps
 from autograd.value import Value
@@ -38,6 +39,7 @@ __all__ = [
     "array",
     "compile",
     "cos",
+    "derivation",
     "dot",
     "exp",
     "formula",

@@ -77,7 +77,22 @@ def in_numbers(node: Value) -> str:
 
 def partial(top: str, bottom: str) -> str:
     """Write ∂top/∂bottom, with brackets around a part that is an expression."""
-    return f"∂{_bracket(_name(top), ATOM)}/∂{_bracket(_name(bottom), ATOM)}"
+    return f"∂{atom(top)}/∂{atom(bottom)}"
+
+
+def atom(text: str) -> str:
+    """Put brackets around an expression, but not around a name or a call."""
+    return _bracket(_name(text), ATOM)
+
+
+def factor(text: str) -> str:
+    """Put brackets around an expression if it needs them in a product."""
+    return _bracket(_name(text), PRODUCT)
+
+
+def superscript(n: int) -> str:
+    """Write an exponent."""
+    return str(n).translate(_SUPERSCRIPT)
 
 
 def counted(n: int, noun: str) -> str:
@@ -119,7 +134,7 @@ def _apply(node: Value, operand: Callable[[int], Text]) -> Text:
         choices = ", ".join(text for text, _ in _some(count - 1, lambda i: operand(i + 1)))
         return f"[{choices}][{operand(0)[0]}]", ATOM
     if op is ops.power and is_constant(b := node.operands[1]) and b.is_integer() and abs(b) < 1e3:
-        return _bracket(operand(0), ATOM) + str(int(b)).translate(_SUPERSCRIPT), POWER
+        return _bracket(operand(0), ATOM) + superscript(int(b)), POWER
     if op in _BINDING:
         return _infix(op, [operand(i) for i in range(count)])
     if op.text is None and count in (1, 2) and not op.name[:1].isalpha():  # micrograd's "+", "**2"
