@@ -6,5 +6,21 @@ given. From those notes variables.py finds the user's arrays, and rules.py their
 
 from autograd.arrays.array import Array, array, wrap
 from autograd.arrays.call import Call
+from autograd.arrays.graph import ArrayGraph, array_graph, uses_arrays
+from autograd.arrays.links import Link
+from autograd.arrays.terms import Term, shape_text
+from autograd.arrays.variables import Variable
 
-__all__ = ["Array", "Call", "array", "wrap"]
+__all__ = [
+    "Array",
+    "ArrayGraph",
+    "Call",
+    "Link",
+    "Term",
+    "Variable",
+    "array",
+    "array_graph",
+    "shape_text",
+    "uses_arrays",
+    "wrap",
+]

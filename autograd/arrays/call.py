@@ -12,6 +12,8 @@ from autograd.arrays.groups import Block, Group, Rule, is_recorded, line_of, wat
 from autograd.arrays.products import written
 from autograd.arrays.terms import Term
 
+_ROWS = "abcdefgh"  # einsum's letters for the axes before the last
+
 
 class Call:
     """Group the nodes made in a `with` block, so that they are drawn as one array.
@@ -27,7 +29,10 @@ class Call:
             with watching(line):
                 rule = TABLE[name].backward if name in TABLE else _RULES.get(name)
                 self._group = Group(name, *operands, rule=rule)
-            self._group.site = line.site
+            self._group.site, self._group.is_layer = line.site, True
+            if name == "linear":
+                rows = _ROWS[: np.ndim(operands[0]) - 1]
+                self._group.letters = rows + "i", "oi", rows + "o"
 
     def __enter__(self) -> "Call":
         if self._group:
@@ -48,7 +53,7 @@ class Call:
 
 def _linear(upstream: Term, out: Term, xs: Sequence[Term], i: int) -> Term:
     """The rule of x @ Wᵀ + b."""
-    rows = "abcdefgh"[: len(out.shape) - 1]
+    rows = _ROWS[: len(out.shape) - 1]
     if i == 0:
         return written(rows + "o", "oi", rows + "i", upstream, xs[1])
     if i == 1:

@@ -9,7 +9,7 @@ import numpy as np
 
 from autograd import ops
 from autograd.arrays.groups import Entries, Group, describe, entries_of, refuse_large
-from autograd.arrays.terms import Shape, Term, as_term, call, indicator, ones, reshaped
+from autograd.arrays.terms import NEG, Shape, Term, as_term, call, indicator, ones, reshaped
 from autograd.op import Op
 from autograd.value import Value
 
@@ -40,13 +40,16 @@ class Elementwise(NamedTuple):
 
     def backward(self, upstream: Term, out: Term, xs: Sequence[Term], i: int) -> Term:
         """∇ ⊙ slope, summed over the axes along which the operand was broadcast."""
-        arguments = [x if x.shape or not x.label[:1].isdigit() else float(x.value) for x in xs]
-        return summed_to(upstream * self.slopes[i](out, *arguments), xs[i].shape)
+        return summed_to(upstream * self.slopes[i](out, *xs), xs[i].shape)
 
     def write(self, value: Any, *xs: Term) -> Term:
         """Write the result in terms of the operands."""
         operator = _OPERATORS.get(self.name)
-        return operator(*xs) if operator else call(self.name, value, *xs)
+        return (
+            operator(*xs)
+            if operator
+            else call("σ" if self.name == "sigmoid" else self.name, value, *xs)
+        )
 
 
 def summed_to(term: Term, shape: Shape) -> Term:
@@ -58,6 +61,8 @@ def summed_to(term: Term, shape: Shape) -> Term:
 
 def summed(term: Term, axes: Sequence[int]) -> Term:
     """The sum of a term over some axes, which stay with length 1."""
+    if term.form is NEG:
+        return -summed(-term, axes)
     value = term.value.sum(tuple(axes), keepdims=True)
     if len(axes) == len(term.shape) > 1:
         return call("sum", value, term, note="summed over all entries")

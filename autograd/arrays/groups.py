@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,11 +50,13 @@ class Operand:
 # A backward rule gets the upstream gradient, the result, the operands and an operand's position.
 Rule = Callable[[Term, Term, Sequence[Term], int], Term]
 
+_serials = count(1)
+
 
 class Group(scope):
     """The scope of one call. `rule` is its backward rule, which is only ever shown."""
 
-    __slots__ = ("operands", "result", "rule", "site", "write")
+    __slots__ = ("is_layer", "letters", "operands", "result", "rule", "serial", "site", "write")
 
     def __init__(
         self,
@@ -64,7 +67,9 @@ class Group(scope):
     ) -> None:
         super().__init__(name, kind="array")
         self.rule, self.write, self.site = rule, write, Site()
-        self.result = Block((), (0,))
+        self.result, self.is_layer = Block((), (0,)), False
+        self.serial = next(_serials)
+        self.letters: tuple[str, str, str] | None = None  # of a product, as in einsum
         self.operands = [operand_of(x) for x in operands] if current.get() else []
 
     def run(self, compute: Callable[[], Any]) -> Any:

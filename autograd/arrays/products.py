@@ -52,7 +52,9 @@ def product_group(left: str, right: str, out: str, a: object, b: object) -> Grou
     def write(value: object, x: Term, y: Term) -> Term:
         return written(left, right, out, x, y)
 
-    return Group("matmul", a, b, rule=partial(_backward, left, right, out), write=write)
+    group = Group("matmul", a, b, rule=partial(_backward, left, right, out), write=write)
+    group.letters = left, right, out
+    return group
 
 
 def _backward(

@@ -38,7 +38,8 @@ def reduce(
     runs = np.moveaxis(x, axes, range(-len(axes), 0)).reshape(math.prod(kept), length).tolist()
 
     def backward(upstream: Term, out: Term, xs: Sequence[Term], i: int) -> Term:
-        return spread(reshaped(upstream, kept), x_shape) * slope(reshaped(out, kept), xs[0], axes)
+        upstream, out = (reshaped(term, kept) if shape else term for term in (upstream, out))
+        return spread(upstream, x_shape) * slope(out, xs[0], axes)
 
     def write(value: Any, operand: Term) -> Term:
         return call(name, value, operand, options="" if axis is None else f"axis={axis}")

@@ -8,6 +8,8 @@ from types import FrameType
 
 from executing import Source
 
+from autograd import ops
+
 _LIBRARIES = ("autograd", "nn", "numpy", "scipy")
 _OPERATORS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "div", ast.Pow: "pow"}
 
@@ -114,8 +116,9 @@ def _describe(node: ast.AST, source: Source, position: int | None) -> Site:
             position, whole = parent.elts.index(node), node  # type: ignore[arg-type]
             parent = _parent(parent)
             break
-        op = _op_name(parent)
-        tail = [*tail, op] if op and tail is not None else None
+        if not isinstance(parent, ast.IfExp):
+            op = _op_name(parent)
+            tail = [*tail, op] if op and tail is not None else None
         node, parent = parent, _parent(parent)
     else:
         whole = node
@@ -150,7 +153,7 @@ def _op_name(node: ast.AST) -> str:
             return _OPERATORS.get(type(op), "")
         case ast.UnaryOp(ast.USub()):
             return "neg"
-        case ast.Call(ast.Attribute(attr=name) | ast.Name(name)):
+        case ast.Call(ast.Attribute(attr=name) | ast.Name(name)) if name in ops.TABLE:
             return name
     return ""
 

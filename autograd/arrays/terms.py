@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -67,6 +67,14 @@ class Term:
     def shape(self) -> Shape:
         return self.value.shape
 
+    @property
+    def _is_number(self) -> bool:
+        return (self.parts[0] if self.form is NEG else self).form is NUMBER
+
+    @property
+    def _is_scaled(self) -> bool:
+        return self.form is DIV and not self.parts[1].shape
+
     def evaluate(self) -> Floats:
         """Return the formula's value."""
         return self.value
@@ -98,7 +106,8 @@ class Term:
         if form is NUMBER:
             return self.label.replace("×", r" \times ") if latex else self.label, ATOM
         if form is SILENT:
-            return self.parts[0]._write(atom, latex)
+            [inner] = self.parts
+            return (inner if inner.parts else replace(inner, value=self.value))._write(atom, latex)
         if form in (NAME, UPSTREAM):
             text = atom(self)
             return text, FRACTION if form is UPSTREAM and "/" in text else ATOM
@@ -114,13 +123,27 @@ class Term:
 
     def __add__(self, other: Term | float) -> Term:
         other = as_term(other)
+        if self._is_number and other._is_number:
+            return as_term(float(self.value + other.value))
         if other.form is NEG:
             return self - other.parts[0]
-        return Term(self.value + other.value, ADD, (self, other))
+        if self.text() == other.text() and np.array_equal(self.value, other.value):
+            return 2 * self
+        return Term(self.value + other.value, ADD, (self, other._beside(self)))
 
     def __sub__(self, other: Term | float) -> Term:
         other = as_term(other)
-        return Term(self.value - other.value, SUB, (self, other))
+        if self._is_number and other._is_number:
+            return as_term(float(self.value - other.value))
+        return Term(self.value - other.value, SUB, (self, other._beside(self)))
+
+    def _beside(self, other: Term) -> Term:
+        """Leave out a factor of ones where broadcasting against `other` does its work."""
+        if self.form is ONES and self.shape == other.shape:
+            return as_term(1)
+        if self.form in _CHAINS and self.parts[1].form is ONES and self.shape == other.shape:
+            return self.parts[0]
+        return self
 
     def __neg__(self) -> Term:
         return self.parts[0] if self.form is NEG else Term(-self.value, NEG, (self,))
@@ -157,7 +180,7 @@ class Term:
             return -(self.parts[0] / other)
         if self.form is DIV:
             return self.parts[0] / (self.parts[1] * other)
-        return Term(self.value / other.value, DIV, (self, other))
+        return Term(self.value / other.value, DIV, (self._beside(other), other))
 
     def __pow__(self, other: Term | float) -> Term:
         other = as_term(other)
@@ -189,9 +212,17 @@ class Term:
         """The transpose, of the last two axes."""
         if self.form is TRANSPOSE:
             return self.parts[0]
+        if self.form is MATMUL and all(len(part.shape) > 1 for part in self.parts):
+            return self.parts[1].T @ self.parts[0].T
+        if self._is_scaled:
+            return self.parts[0].T / self.parts[1]
         return Term(self.value.swapaxes(-1, -2), TRANSPOSE, (self,))
 
     def __matmul__(self, other: Term) -> Term:
+        if self._is_scaled:
+            return self.parts[0] @ other / self.parts[1]
+        if other._is_scaled:
+            return self @ other.parts[0] / other.parts[1]
         return Term(np.asarray(self.value @ other.value), MATMUL, (self, other))
 
 
@@ -241,6 +272,8 @@ def reshaped(term: Term, shape: Shape) -> Term:
     value = term.value.reshape(shape)
     if value.shape == term.shape:
         return term
+    if term.form is NEG:
+        return -reshaped(-term, shape)
     if value.squeeze().shape == term.value.squeeze().shape:
         return Term(value, SILENT, (term,))
     return call("reshape", value, term, options=shape_text(shape))

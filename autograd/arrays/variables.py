@@ -1,0 +1,317 @@
+"""Finding the user's arrays in a graph of scalars, and what to call them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd.arrays.groups import Block, Entries, Group, Operand
+from autograd.arrays.source import Site
+from autograd.arrays.terms import Floats, Shape
+from autograd.graph import inputs, output, scope_of, scopes_of
+from autograd.support.scopes import scope
+from autograd.value import Value
+
+_SUBSCRIPT = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_VARIABLE = re.compile(r"(?:\w+\.)*?(\w+(?:\[[^()\[\]]*\])?)(\.T)?")  # X, self.X, xs[t], X.T
+
+
+@dataclass(eq=False)
+class Variable:
+    """An array that the user named, or a single number."""
+
+    name: str
+    block: Block
+    values: Floats
+    site: Site = field(default_factory=Site)
+    views: tuple[Group, ...] = ()  # the named slices and joins that it was taken from
+    gradient: Floats | None = None  # None for a constant
+    links: list[Any] = field(default_factory=list)  # a `Link` to each of its operands
+
+    @property
+    def shape(self) -> Shape:
+        return self.block.shape
+
+    @property
+    def entries(self) -> Entries:
+        """The `Value`s, or the floats of a constant."""
+        return np.fromiter(self.block.entries, object, self.values.size).reshape(self.shape)
+
+    @property
+    def filename(self) -> str:
+        return self.site.filename
+
+    @property
+    def line(self) -> int | None:
+        return self.site.line
+
+    @property
+    def source(self) -> str:
+        """The user's line, as "Z1 = X @ W1". It is empty for a leaf, and with no source code."""
+        expression = self.site.expression if self.links else ""
+        is_statement = re.match(r"[\w.]+(\[.*\])? *[-+*/@]?=[^=]", expression)
+        return f"{self.name} = {expression}" if expression and not is_statement else expression
+
+    @cached_property
+    def spots(self) -> dict[Value, Spot]:
+        """Where each entry is."""
+        return {entry: Spot(self, k) for k, entry in enumerate(self.block.entries)}
+
+    def __repr__(self) -> str:
+        return f"Variable({self.name!r}, shape={self.shape})"
+
+
+class Spot(NamedTuple):
+    """An entry of a variable, counted in row-major order."""
+
+    variable: Variable
+    k: int
+
+
+def group_of(node: Value) -> Group | None:
+    """Return the call on arrays that made a node."""
+    return next((part for part in scopes_of(node) if isinstance(part, Group)), None)
+
+
+class Variables:
+    """The candidates for a graph's variables, and which of them each node belongs to.
+
+    A node's `owner` is the variable that it was made for. A named slice or join holds nodes that
+    others own; it stands in for them in the calls that were given it.
+    """
+
+    def __init__(self, nodes: Sequence[Value], every_call: bool) -> None:
+        self.owner: dict[Value, Spot] = {}
+        self.by_block: dict[Block, Variable] = {}
+        self._constants: dict[tuple[str, Shape, bytes], Variable] = {}
+        self._known: dict[str, Floats] = {}  # the caller's arrays of floats
+        self._seen: dict[Value | float, float] = {}
+        self.group: dict[Value, Group] = {}
+        in_scope: dict[scope | None, Group | None] = {}
+        for node in nodes:
+            self._seen.update(zip(node.operands, inputs(node), strict=True))
+            if (part := scope_of(node)) not in in_scope:
+                in_scope[part] = group_of(node)
+            if group := in_scope[part]:
+                self.group[node] = group
+        self._nodes = nodes
+        self.rank = {node: k for k, node in enumerate(nodes)}
+        self._groups = [g for g in dict.fromkeys(self.group.values()) if g.name != "constant"]
+        self._by_result = {group.result: group for group in self._groups}
+        # Each node of a call's result, with the call and the node's place in it.
+        self.home = {
+            entry: (group, k)
+            for group in self._groups
+            for k, entry in enumerate(group.result.entries)
+            if self.group.get(entry) is group
+            or (isinstance(entry, Value) and group_of(entry) is group)
+        }
+        self.constant = cache(self._constant)
+        self._claim_calls(every_call)
+
+    def _claim_calls(self, every_call: bool) -> None:
+        # In `h = model(x)`, several calls run on one line. Only the last of them is h.
+        earlier = {
+            made
+            for group in self._groups
+            if not group.site.direct
+            for operand in group.operands
+            if isinstance(operand.content, Block) and operand.content.entries
+            if (made := self.group.get(operand.content.entries[0])) and made.site == group.site
+        }
+        for group in self._groups:
+            is_leaf = group.name == "array"
+            named = group.site.name and group not in earlier and (group.site.direct or not is_leaf)
+            if named:
+                self.claim(group.result, group.site.name, group.site)
+            elif is_leaf or group.is_layer or every_call:
+                self.claim(group.result)
+
+    def find(self, names: Mapping[str, object]) -> None:
+        """Claim the rest: named views, the caller's variables, and arrays put together by hand."""
+        operands = [operand for group in self._groups for operand in group.operands]
+        for view in dict.fromkeys(view for operand in operands for view in operand.views):
+            self._claim_view(view)
+        self._claim_tails()
+        self._claim_callers(names)
+        for operand in operands:
+            self._claim_operand(operand)
+        for node in self._nodes:
+            if node.label and node not in self.owner and node not in self.group:
+                self.claim(Block((node,), ()), str(node.label))
+
+    def claim(
+        self, block: Block, name: str = "", site: Site | None = None, views: tuple[Group, ...] = ()
+    ) -> Variable:
+        """Make these entries a variable, if they are not one yet."""
+        if not (variable := self.by_block.get(block)):
+            variable = self.by_block[block] = Variable("", block, self.values(block), views=views)
+            group = self._by_result.get(block)
+            # `W[0, 0] = 1` makes a new leaf, but the array is still the same weights.
+            patched = any(self.is_constant(x) for x in block.entries)
+            for entry, spot in variable.spots.items():
+                made_by = self.home.get(entry, (None,))[0]
+                if made_by is None and (entry not in self.owner and not self.is_constant(entry)):
+                    self.owner[entry] = spot
+                elif made_by and made_by is group:
+                    self.owner[entry] = spot
+            if patched and self._is_patched_leaf(block):
+                self.owner.update(variable.spots)
+        if name and not variable.name:
+            variable.name, variable.site = name, site or variable.site
+        return variable
+
+    def claim_result(self, group: Group) -> None:
+        """Make a call's result a variable, and the owner of its nodes."""
+        spots = self.claim(group.result).spots
+        self.owner.update((x, spot) for x, spot in spots.items() if self.group.get(x) is group)
+
+    def is_result(self, variable: Variable) -> bool:
+        """Tell whether a variable is what one call gave."""
+        return variable.block in self._by_result
+
+    def _is_patched_leaf(self, block: Block) -> bool:
+        homes = {self.home[x][0] for x in block.entries if x in self.home}
+        leaves = all(isinstance(x, Value) and x.op is None for x in block.entries)
+        return leaves and all(group.result.shape == block.shape for group in homes)
+
+    def drop(self, variable: Variable) -> None:
+        """Give up a variable, though not the leaves that it owns."""
+        del self.by_block[variable.block]
+        for entry, spot in variable.spots.items():
+            if self.owner.get(entry) == spot:
+                del self.owner[entry]
+
+    def is_constant(self, x: Value | float) -> bool:
+        """Tell whether `x` is a number, or a leaf that only stands for one, as padding does."""
+        group = self.group.get(x) if isinstance(x, Value) else None
+        return not isinstance(x, Value) or (group is not None and group.name == "constant")
+
+    def values(self, block: Block) -> Floats:
+        """Return the numbers that the forward pass saw."""
+        found = [self._seen.get(x, output(x)) if isinstance(x, Value) else x for x in block.entries]
+        return np.array(found, float).reshape(block.shape)
+
+    def stand_ins(self, operands: Sequence[Operand]) -> list[Variable]:
+        """List the named slices and joins that these operands are, or were taken from."""
+        blocks = [view.result for operand in operands for view in operand.views]
+        blocks += [operand.content for operand in operands if isinstance(operand.content, Block)]
+        found = dict.fromkeys(filter(None, map(self.by_block.get, blocks)))
+        # Where a node is there twice, as in E[[0, 0]], its two gradients cannot be told apart.
+        return [x for x in found if len(x.spots) == x.values.size and not self.is_result(x)]
+
+    def _constant(self, operand: Operand) -> tuple[Variable, bool] | None:
+        """Return the named array of floats that an operand is, and whether it is transposed."""
+        numbers = operand.content
+        if isinstance(numbers, Block) or not numbers.ndim:
+            return None
+        same = (name for name, x in self._known.items() if np.array_equal(x, numbers))
+        if not (match := _VARIABLE.fullmatch(operand.text or next(same, ""))):
+            return None
+        name, turned = match[1], bool(match[2]) and numbers.ndim == 2
+        numbers = numbers.T if turned else numbers
+        key = name, numbers.shape, numbers.tobytes()
+        if key not in self._constants:
+            self._constants[key] = Variable(name, Block.of(numbers), numbers)
+        return self._constants[key], turned
+
+    def _claim_view(self, view: Group) -> None:
+        [taken_from] = view.operands
+        if view.result not in self.by_block:
+            for parent in taken_from.views:
+                self._claim_view(parent)
+        if view.site.name:
+            self.claim(view.result, view.site.name, view.site, taken_from.views)
+
+    def _claim_tails(self) -> None:
+        """Follow the scalar arithmetic after a call, as in `L = -np.sum(E) / N`, to its result."""
+        users: dict[Value | float, list[Value]] = {}
+        for node in self._nodes:
+            for operand in node.operands if node not in self.group else ():
+                users.setdefault(operand, []).append(node)
+        for group in self._groups:
+            site = group.site
+            if group.result.shape == () and site.tail is not None:
+                [node] = group.result.entries
+                for op in site.tail:
+                    found = [x for x in users.get(node, ()) if x.op and x.op.name == op]
+                    if not found:
+                        break
+                    node = found[0]
+                else:
+                    if site.target or node is self._nodes[-1]:
+                        self.claim(Block((node,), ()), site.target).site = site
+
+    def _claim_callers(self, names: Mapping[str, object]) -> None:
+        found: dict[Block, list[tuple[str, str]]] = {}
+        for name, container, x in _arrays_in(names):
+            entries = np.asarray(x)
+            if entries.dtype != object:
+                self._known.setdefault(name, entries)
+            elif any(isinstance(entry, Value) and entry in self.rank for entry in entries.flat):
+                found.setdefault(Block.of(x), []).append((name, container))
+        for block in sorted(found, key=lambda block: -len(block.entries)):
+            variable = self.claim(block)
+            own = [name for name, container in found[block] if not container]
+            inside = [name for name, container in found[block] if variable.name in ("", container)]
+            is_label = variable.name and not variable.site.filename
+            if variable.name not in own and not is_label:
+                variable.name = [*own, *inside, variable.name][0]
+
+    def _claim_operand(self, operand: Operand) -> None:
+        block = operand.content
+        if not isinstance(block, Block) or not block.shape:
+            return
+        match = _VARIABLE.fullmatch(operand.text)
+        name = match[1] if match and not match[2] else ""
+        if block in self.by_block:
+            self.claim(block, name)
+            return
+        homes = {
+            self.owner[x].variable if x in self.owner else self.home.get(x, (None,))[0]
+            for x in block.entries
+        }
+        loose = [x for x in block.entries if x not in self.owner and x not in self.home]
+        has_leaves = any(not self.is_constant(x) and x.op is None for x in loose)
+        if has_leaves or (name.isidentifier() and (loose or len(homes) > 1)):
+            self.claim(block, name or _common_label(block), views=operand.views)
+
+
+def _arrays_in(names: Mapping[str, object]) -> Iterator[tuple[str, str, object]]:
+    """Yield (name, its container's name or "", array) for the arrays among some variables."""
+    for name, x in names.items():
+        if isinstance(x, np.ndarray | Value):
+            yield name, "", x
+        elif isinstance(x, dict | list | tuple) and len(x) <= 1000:
+            for key, item in x.items() if isinstance(x, dict) else enumerate(x):
+                if isinstance(item, np.ndarray):
+                    yield key if isinstance(key, str) else f"{name}[{key}]", name, item
+
+
+def _common_label(block: Block) -> str:
+    """Name an array by what the labels of its entries share: w for w[0,0] and w[0,1]."""
+    stems = {re.sub(r"(\[[\d, ]*\])+", "", str(getattr(x, "label", ""))) for x in block.entries}
+    return stems.pop() if len(stems) == 1 else ""
+
+
+def tell_apart(variables: Sequence[Variable], given: set[Variable]) -> None:
+    """Give every variable a name of its own: h₁ and h₂ for two that were both called h."""
+    for variable in variables:
+        variable.name = variable.name or "v"
+    counts, taken = Counter(x.name for x in variables), {x.name for x in variables}
+    computed = {x.name for x in variables if x not in given}
+    for variable in variables:
+        if counts[variable.name] > 1:
+            # What a loop starts from is h₀, so that h₁ goes with x₁.
+            is_start = variable in given and variable.name in computed
+            stem, k = variable.name.partition("[")[0], 0 if is_start else 1
+            while (name := stem + str(k).translate(_SUBSCRIPT)) in taken:
+                k += 1
+            taken.add(name)
+            variable.name = name
