@@ -109,6 +109,11 @@ def output(node: Value) -> float:
     return node._out if node.op else node._data
 
 
+def held(node: Value) -> float:
+    """Return a node's `.data`, without telling a trace that it was read."""
+    return node._data
+
+
 def rewired(node: Value, op: Op, operands: Sequence[Any], seen: Sequence[float]) -> Value:
     """Return a copy of a node, label and scope too, that is `op` on `operands` holding `seen`."""
     twin = copy(node)

@@ -140,10 +140,5 @@ def _one_hot(i: Term, n: int) -> list[Term]:
     return [equal(i, float(k)) for k in range(n)]
 
 
-def is_constant(x: object, constant: float) -> bool:
-    """Tell whether `x` is this plain number, as opposed to a `Value` that holds it."""
-    return type(x) is float and x == constant
-
-
 TABLE: dict[str, Op] = {op.name: op for op in list(globals().values()) if isinstance(op, Op)}
 Op._table = TABLE

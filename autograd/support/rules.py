@@ -98,15 +98,6 @@ class RunsRules:
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
-    def _locals(self, node: Any) -> Sequence[float]:
-        return self._slopes(node)
-
-    def _local_graphs(self, out: Any, xs: Any, wanted: Any) -> Any:
-        return self._slope_graphs(out, xs, wanted)
-
-    def _chain(self, upstream: float, local: float) -> float:
-        return 0.0 if self.gate and local == 0 else upstream * local
-
 
 class RunsOneRule(RunsRules):
     """The same for a `Variadic` op, whose one rule gives every slope."""
