@@ -5,11 +5,15 @@ Name some of moons, digits, cnn, lstm, mnist and lenet to run only those.
 
 import sys
 import time
+from collections.abc import Iterator
+from unittest.mock import patch
 
 import numpy as np
 import peers
 import torch
 from nets import WORK, Work
+
+from nn.training.data import Loader
 
 ROUNDS = 5
 
@@ -22,16 +26,15 @@ def ours(work: Work, X: np.ndarray, y: np.ndarray) -> peers.Run:
 
     def run() -> tuple[float, list[float]]:
         model.load_state_dict(state)
-        start = time.perf_counter()
+        starts, epoch = [], Loader.__iter__
 
-        def schedule(epoch: int) -> float:
-            nonlocal start
-            if epoch == 0:
-                start = time.perf_counter()
-            return 1.0
+        def timed_epoch(loader: Loader) -> Iterator[np.ndarray]:
+            starts.append(time.perf_counter())
+            return epoch(loader)
 
-        losses = work.fit(model, X, y, work.epochs, schedule=schedule)
-        return time.perf_counter() - start, losses
+        with patch.object(Loader, "__iter__", timed_epoch):
+            losses = work.fit(model, X, y, work.epochs)
+        return time.perf_counter() - starts[0], losses
 
     return run
 

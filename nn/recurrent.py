@@ -7,7 +7,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from autograd import Value, dot, graph, scope, sigmoid, tanh
+from autograd import Array, Value, dot, graph, scope, sigmoid, tanh
+from autograd.arrays import Call, wrap
 from autograd.compiled import Padded, lookup
 from autograd.support.floats import show
 from nn.activations import BY_NAME, Activation, each, known
@@ -45,6 +46,11 @@ class _Cell(Module):
         sums = [dot(w, x, b) for w, b in zip(weight.tolist(), biases, strict=True)]
         return np.fromiter(sums, object).reshape(self._gates, self.hidden_size)
 
+    def _call(self, x: Any, *state: Any) -> Call:
+        """Mark a time step as one call on arrays, for drawings."""
+        operands = x, *state, self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh
+        return Call(type(self).__name__, *(item for item in operands if item is not None))
+
     def _state(self, given: Any) -> Entries:
         state = as_array(np.zeros(self.hidden_size) if given is None else given)
         if state.shape != (self.hidden_size,):
@@ -75,10 +81,12 @@ class RNNCell(_Cell):
         super().__init__(input_size, hidden_size, bias)
         self.nonlinearity = known(nonlinearity)
 
-    def forward(self, x: Any, state: Any = None) -> Entries:
+    def forward(self, x: Any, state: Any = None) -> Array:
         g, h = self.nonlinearity, self._state(state)
-        [z] = self._from_input(x) + self._from_state(h)
-        return each(BY_NAME[g] if isinstance(g, str) else g, z)
+        with self._call(x, state) as call:
+            [z] = self._from_input(x) + self._from_state(h)
+            h = each(BY_NAME[g] if isinstance(g, str) else g, z)
+            return call.gives(_labelled(h, "h"))
 
 
 class LSTMCell(_Cell):
@@ -89,14 +97,16 @@ class LSTMCell(_Cell):
 
     _gates = 4
 
-    def forward(self, x: Any, state: Any = None) -> tuple[Entries, Entries]:
+    def forward(self, x: Any, state: Any = None) -> tuple[Array, Array]:
         if state is not None and (not isinstance(state, tuple | list) or len(state) != 2):
             raise ValueError(f"the state of {self!r} is the pair (h, c) that its last call gave")
         h, c = map(self._state, state or (None, None))
-        i, f, g, o = self._from_input(x) + self._from_state(h)
-        c = each(sigmoid, f) * c + each(sigmoid, i) * each(tanh, g)
-        h = each(sigmoid, o) * each(tanh, c)
-        return h, c
+        with self._call(x, *(state or ())) as call:
+            i, f, g, o = self._from_input(x) + self._from_state(h)
+            c = each(sigmoid, f) * c + each(sigmoid, i) * each(tanh, g)
+            h = each(sigmoid, o) * each(tanh, c)
+            h, c = call.gives([_labelled(h, "h"), _labelled(c, "c")])
+            return h, c
 
 
 class GRUCell(_Cell):
@@ -107,14 +117,24 @@ class GRUCell(_Cell):
 
     _gates = 3
 
-    def forward(self, x: Any, state: Any = None) -> Entries:
+    def forward(self, x: Any, state: Any = None) -> Array:
         h = self._state(state)
-        x_reset, x_update, x_new = self._from_input(x)
-        h_reset, h_update, h_new = self._from_state(h)
-        reset = each(sigmoid, x_reset + h_reset)
-        update = each(sigmoid, x_update + h_update)
-        new = each(tanh, x_new + reset * h_new)
-        return (1 - update) * new + update * h
+        with self._call(x, state) as call:
+            x_reset, x_update, x_new = self._from_input(x)
+            h_reset, h_update, h_new = self._from_state(h)
+            reset = each(sigmoid, x_reset + h_reset)
+            update = each(sigmoid, x_update + h_update)
+            new = each(tanh, x_new + reset * h_new)
+            h = (1 - update) * new + update * h
+            return call.gives(_labelled(h, "h"))
+
+
+def _labelled(state: Entries, name: str) -> Entries:
+    """Label a new state's entries for drawings: h[0], h[1] and so on."""
+    for j, entry in enumerate(state):
+        if isinstance(entry, Value) and entry.op and not entry.label:
+            entry.label = f"{name}[{j}]"
+    return state
 
 
 class Recurrent(Module):
@@ -139,20 +159,21 @@ class Recurrent(Module):
         def advance(x_t: Any) -> Any:
             nonlocal state
             with scope(f"t = {next(clock)}", kind="step"):
-                state = cell(x_t, state)
+                state = cell(wrap(as_array(x_t)[()]), state)
             return state[0] if isinstance(state, tuple) else state
 
         if isinstance(x, Padded):
-            padded = x.map_over_time(lambda x_t: as_array(advance(as_array(x_t)[()]))[()])
-            return padded if self.return_sequences else as_array(padded[-1])
+            padded = x.map_over_time(lambda x_t: wrap(as_array(advance(x_t))[()]))
+            return padded if self.return_sequences else padded[-1]
         sequence = as_array(x)
         if not sequence.ndim or not len(sequence):
             raise ValueError(
                 f"Recurrent takes a (time, features) sample of one step or more, "
                 f"but got shape {sequence.shape}"
             )
-        outputs = [advance(x_t) for x_t in sequence]
-        return as_array(outputs if self.return_sequences else outputs[-1])
+        with Call(type(self.cell).__name__, x, *self.cell._weights().values()) as call:
+            outputs = [advance(x_t) for x_t in sequence]
+            return call.gives(as_array(outputs if self.return_sequences else outputs[-1]))
 
     def __repr__(self) -> str:
         return f"Recurrent({self.cell!r}{', return_sequences=True' * self.return_sequences})"
@@ -172,10 +193,10 @@ class Embedding(Module):
         self.weight = drawn((num_embeddings, embedding_dim), lambda: random.gauss(0, 1))
 
     @at_each_time_step(axes=0)
-    def forward(self, x: Any) -> Entries:
+    def forward(self, x: Any) -> Array:
         tokens = as_array(x)
-        vectors = [self._vector(token) for token in tokens.flat]
-        return np.array(vectors, dtype=object).reshape(*tokens.shape, self.embedding_dim)
+        vectors = np.array([self._vector(token) for token in tokens.flat], object)
+        return wrap(vectors.reshape(*tokens.shape, self.embedding_dim))
 
     def _vector(self, token: Any) -> Any:
         row = graph.output(token) if isinstance(token, Value) else token

@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
+from autograd.arrays import wrap
 from autograd.compiled.trace.tracer import Trace, tracing
 from autograd.op import Op, Term
 from autograd.support.functions import pick, total
@@ -72,7 +73,7 @@ class Padded(NDArrayOperatorsMixin):
     def _reduce(self, function: Callable[[list[Term]], Term]) -> Any:
         filled = self.filled()
         results = map(function, filled.reshape(len(filled), -1).T.tolist())
-        return np.fromiter(results, object).reshape(filled.shape[1:])[()]
+        return wrap(np.fromiter(results, object).reshape(filled.shape[1:])[()])
 
     def _apply_op(self, op: Callable[..., Any], operands: tuple[Any, ...]) -> "Padded":
         """Work number by number. Other operands may not reach the time axis by broadcasting."""

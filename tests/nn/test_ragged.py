@@ -170,3 +170,32 @@ def test_the_work_for_a_row_does_not_grow_with_the_vocabulary(programs):
         model = tagger(vocabulary=vocabulary)
         nn.fit(model, X, tags(X), loss=nn.cross_entropy, epochs=1, progress=False)
     assert programs[0].tape.work == programs[1].tape.work
+
+
+def test_dropout_draws_the_same_masks_as_an_eager_run(programs):
+    X, (embedding, recurrent, _, head) = words(), tagger()
+    model = nn.Sequential(embedding, nn.Dropout(0.3), recurrent, nn.Dropout(0.2), head)
+    assert_trains_as_eager(model, X, tags(X))
+    assert len(programs) == 1
+
+
+def test_validation_and_metrics_see_each_row_at_its_own_length(programs):
+    X, model = words(), tagger()
+    options = {"validation": (X[:9], tags(X[:9])), "metrics": {"accuracy": nn.accuracy}}
+    ours, eager = (
+        nn.fit(
+            net,
+            X,
+            tags(X),
+            loss=nn.cross_entropy,
+            epochs=2,
+            seed=0,
+            progress=False,
+            compiled=net is model,
+            **options,
+        )
+        for net in (model, copy.deepcopy(model))
+    )
+    np.testing.assert_allclose(ours.val_loss, eager.val_loss, rtol=1e-8)
+    assert (ours.metrics, ours.val_metrics) == (eager.metrics, eager.val_metrics)
+    assert len(programs) == 4
