@@ -103,8 +103,8 @@ class LSTMCell(_Cell):
         h, c = map(self._state, state or (None, None))
         with self._call(x, *(state or ())) as call:
             i, f, g, o = self._from_input(x) + self._from_state(h)
-            c = each(sigmoid, f) * c + each(sigmoid, i) * each(tanh, g)
-            h = each(sigmoid, o) * each(tanh, c)
+            c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+            h = sigmoid(o) * tanh(c)
             h, c = call.gives([_labelled(h, "h"), _labelled(c, "c")])
             return h, c
 
@@ -122,9 +122,9 @@ class GRUCell(_Cell):
         with self._call(x, state) as call:
             x_reset, x_update, x_new = self._from_input(x)
             h_reset, h_update, h_new = self._from_state(h)
-            reset = each(sigmoid, x_reset + h_reset)
-            update = each(sigmoid, x_update + h_update)
-            new = each(tanh, x_new + reset * h_new)
+            reset = sigmoid(x_reset + h_reset)
+            update = sigmoid(x_update + h_update)
+            new = tanh(x_new + reset * h_new)
             h = (1 - update) * new + update * h
             return call.gives(_labelled(h, "h"))
 
