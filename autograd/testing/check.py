@@ -1,45 +1,50 @@
-"""`check_derivative`: hold a derivative worked out by hand against the engine's."""
+"""`check_derivative` and `check_backward`: hold hand-derived gradients against the engine's."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from autograd.support.floats import quiet
+from autograd.support.floats import NUMBERS, quiet
 from autograd.testing.diagnosis.explain import explain
-from autograd.testing.inputs.answers import answers_of, keys_of
-from autograd.testing.inputs.arguments import Shape
+from autograd.testing.inputs.answers import Answer, answers_of, keys_of
+from autograd.testing.inputs.arguments import At, Domain, Function, Shapes
+from autograd.testing.inputs.layers import backward_of
 from autograd.testing.inputs.problem import Problem
 from autograd.testing.numerics.marking import Marker
-from autograd.testing.report import DerivativeError, Report, listing
+from autograd.testing.numerics.slopes import SINGLE
+from autograd.testing.report import DerivativeError, Report, apart, listing
 from autograd.text.notation import counted
 
 
 def check_derivative(
-    f: Callable[..., Any],
-    derivative: Callable[..., Any] | Mapping[Any, Any] | Sequence[Any],
+    f: Function,
+    derivative: object,
     *,
-    at: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
-    domain: Mapping[str, tuple[float, float]] | None = None,
-    shapes: Mapping[str, int | Shape] | None = None,
+    at: At = None,
+    domain: Domain = None,
+    shapes: Shapes = None,
     order: int = 1,
+    rtol: float | None = None,
     reveal: bool = False,
+    locate: bool = True,
     seed: int = 0,
 ) -> Report:
     """Check a hand-derived derivative of `f` at many points, and say what is wrong with it.
 
         check_derivative(lambda x: x * sin(x), lambda x: sin(x) + x * cos(x))
-        check_derivative(loss, {"w": my_dw, "b": my_db})
+        check_derivative(loss, {"W": my_dW, "b": "2*(w*x + b)"})
 
     `f` receives `Value`s. `derivative` receives the same arguments as floats, and returns one
-    slope for each; or it is a dict with a function for each variable to check.
+    gradient for each, in order or in a dict, perhaps after the loss. Or it is a dict with a
+    function, a formula or a number for each variable to check, which may be one inside `f`.
 
     `at` fixes some or all of the arguments, `domain` gives others a (low, high) range, and `shapes`
-    makes them arrays. `order=2` checks second derivatives. `reveal=True` adds the right formula to
-    the message.
+    makes them arrays. `order=2` checks second derivatives. `rtol` is the relative error to allow.
+    `reveal=True` adds the right formula to the message. `locate=False` runs no edited copies of a
+    wrong answer in search of its faulty line.
 
     Returns a `Report`. Raises `DerivativeError` for a wrong derivative, and `ValueError` if the
-    check was inconclusive or `f` itself is at fault.
+    check was inconclusive or is itself at fault.
     """
     __tracebackhide__ = True  # pytest and IPython then show the caller's line, not this one
     if order not in (1, 2):
@@ -47,10 +52,51 @@ def check_derivative(
     keys = keys_of(derivative, order) if isinstance(derivative, Mapping) else {}
     with quiet(), np.errstate(all="ignore"):
         problem = Problem(f, at, domain, shapes, [name for key in keys for name in key])
-        marker = Marker(problem, answers_of(problem, derivative, order), seed)
-        marker.sample()
-        mistakes, cause = explain([m for m in marker.marks.values() if m.failed], reveal)
-    if mistakes:
+        return _verdict(answers_of(problem, derivative, order), rtol, reveal, locate, seed)
+
+
+def check_backward(
+    forward: object,
+    backward: Function | None = None,
+    *,
+    at: At = None,
+    domain: Domain = None,
+    shapes: Shapes = None,
+    order: int = 1,
+    rtol: float | None = None,
+    reveal: bool = False,
+    locate: bool = True,
+    seed: int = 0,
+) -> Report:
+    """Check a backward pass against its forward pass, with upstream gradients drawn at random.
+
+        check_backward(affine_forward, affine_backward, shapes={"x": (4, 3), "w": (3, 2), "b": 2})
+        check_backward(Linear(3, 2), shapes={"x": (4, 3)})
+
+    `forward` returns its outputs and then a cache. `backward(*upstream, cache)` returns a gradient
+    for each argument that `at` does not fix. Given one object, this calls `forward(...)` and
+    `backward(*upstream)` on copies of it, and also checks a gradient such as `self.dW`.
+
+    The options, the result and the errors are those of `check_derivative`. `order` must be 1.
+    """
+    __tracebackhide__ = True
+    if order != 1:
+        raise ValueError(f"a backward pass gives first derivatives, but order is {order!r}")
+    with quiet(), np.errstate(all="ignore"):
+        answer = backward_of(forward, backward, at, domain, shapes)
+        return _verdict([answer], rtol, reveal, locate, seed)
+
+
+def _verdict(
+    answers: list[Answer], rtol: float | None, reveal: bool, locate: bool, seed: int
+) -> Report:
+    __tracebackhide__ = True
+    if rtol is not None and not (isinstance(rtol, NUMBERS) and 0 <= rtol < 1):
+        raise ValueError(f"rtol must be a number from 0 up to 1, such as 1e-3, but got {rtol!r}")
+    marker = Marker(answers[0].problem, answers, seed, rtol)
+    marker.sample()
+    if marker.failed:
+        mistakes, cause = explain(list(marker.marks.values()), reveal, locate)
         raise DerivativeError("\n".join(map(str, mistakes)), mistakes) from cause
     if doubt := marker.doubt():
         raise ValueError(f"the check was inconclusive: {doubt}")
@@ -58,10 +104,9 @@ def check_derivative(
 
 
 def _report(marker: Marker) -> Report:
-    problem, marks = marker.problem, list(marker.marks.values())
-    where = counted(marker.used, "point")
-    if marker.used == 1:
-        where = problem.where(marker.start)
+    problem = marker.problem
+    marks = [m for m in marker.marks.values() if not m.failed and m.seen.min() >= marker.needed]
+    where = problem.where(marker.start.point) if marker.used == 1 else counted(marker.used, "point")
     titles = listing(m.question.title for m in marks)
     lines = [f"✓ {titles} {'is' if len(marks) == 1 else 'are'} right at {where}."]
     if marker.skipped:
@@ -71,7 +116,23 @@ def _report(marker: Marker) -> Report:
         if any(m.excused for m in marks):
             why += ", or the hand-derived function overflowed"
         lines[0] = lines[0][:-1] + f" ({lost} did not count: {why})."
-    if problem.free and (flat := [m.question.title for m in marks if not m.nonzero]):
-        lines.append(f"Note: {listing(flat)} {'was' if len(flat) == 1 else 'were'} 0 everywhere.")
+    lines += [f"Note: {note}." for note in _notes(marker)]
     variables = tuple(m.question.variable for m in marks)
     return Report(variables, marker.used, marker.skipped, tuple(marker.kinks), tuple(lines))
+
+
+def _notes(marker: Marker) -> Iterator[str]:
+    """Yield what the verdict does not say, though the user would want to know it."""
+    problem, start, marks = marker.problem, marker.start, marker.marks.values()
+    if problem.free and (flat := [m.question.title for m in marks if not m.nonzero]):
+        yield f"{listing(flat)} {'was' if len(flat) == 1 else 'were'} 0 everywhere"
+    if any(m.precision is SINGLE for m in marks):
+        yield "the answer is in float32, and was allowed its rounding"
+    if wrong := [m.question.title for m in marks if m.failed]:
+        yield f"what the returned dict holds for {listing(wrong)} is not that gradient"
+    for answer in marker.answers:
+        loss = answer.layout.loss_in(answer.raw(start.point))
+        if loss is not None and not np.allclose(loss, start.values, rtol=max(1e-4, marker.rtol)):
+            entry = np.argmax(abs(loss - start.values))
+            given, right = apart(loss[entry], start.values[entry])
+            yield f"the loss that came with it is {given} where {problem.title} is {right}"

@@ -1,6 +1,6 @@
 """`gradcheck`: hold the engine's own slopes against finite differences."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,9 +9,9 @@ from autograd import graph
 from autograd.graph import order as graph_order
 from autograd.graph import require_value
 from autograd.support.floats import quiet, show
-from autograd.testing.inputs.answers import title
-from autograd.testing.inputs.arguments import Floats, Shape
+from autograd.testing.inputs.arguments import At, Domain, Floats, Mask, Shapes
 from autograd.testing.inputs.problem import Problem, Run, subscript
+from autograd.testing.inputs.questions import title
 from autograd.testing.numerics.differences import Opinion, along, blame, compare, scale
 from autograd.testing.numerics.slopes import Slopes
 from autograd.testing.report import DerivativeError, Mistake, Report, apart, listing
@@ -23,9 +23,9 @@ def gradcheck(
     f: Any,
     parameters: Any = None,
     *,
-    at: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None,
-    domain: Mapping[str, tuple[float, float]] | None = None,
-    shapes: Mapping[str, int | Shape] | None = None,
+    at: At = None,
+    domain: Domain = None,
+    shapes: Shapes = None,
     order: int = 1,
     seed: int = 0,
 ) -> Report:
@@ -131,7 +131,7 @@ class _GradCheck:
                 "Choose other points with domain= or at="
             )
 
-    def judge(self, run: Run) -> Floats:
+    def judge(self, run: Run) -> Mask:
         """Compare every slope at one point. Return for which numbers they were seen to be right."""
         problem, values = self.problem, run.values
         rounding = Slopes(run)

@@ -18,8 +18,8 @@ from autograd import ops
 from autograd.support.floats import show
 from autograd.testing.diagnosis.rules import wrong_slopes
 from autograd.testing.diagnosis.words import Words, fraction
-from autograd.testing.inputs.answers import Question
 from autograd.testing.inputs.arguments import Floats
+from autograd.testing.inputs.questions import Question
 from autograd.testing.numerics.slopes import Slopes
 from autograd.testing.report import Edges
 from autograd.text.notation import counted

@@ -8,9 +8,9 @@ from autograd.derivative import grad
 from autograd.graph import downstream, order
 from autograd.testing.diagnosis.diagnose import Detective, Diagnosis
 from autograd.testing.diagnosis.words import in_full
-from autograd.testing.inputs.answers import Fault, Question
 from autograd.testing.inputs.arguments import Floats
 from autograd.testing.inputs.problem import Point
+from autograd.testing.inputs.questions import Fault, Question
 from autograd.testing.numerics.marking import Marks, Sample
 from autograd.testing.numerics.slopes import Slopes
 from autograd.testing.report import Edges, Mistake, apart, listing
@@ -28,9 +28,10 @@ _WITHOUT_FORMULA = {
 
 
 def explain(
-    failed: list[Marks], reveal: bool, locate: bool = True
+    marked: list[Marks], reveal: bool, locate: bool = True
 ) -> tuple[list[Mistake], Exception | None]:
     """Return a mistake for each wrong derivative, and the error that one of them raised, if any."""
+    failed = [marks for marks in marked if marks.failed]
     mistakes: list[Mistake] = []
     cause = None
     for marks in failed:

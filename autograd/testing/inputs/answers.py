@@ -1,182 +1,220 @@
-"""The hand-derived functions: which derivative each one claims to be, and what it returned."""
+"""The hand-derived answers: which derivatives each one claims to be, and how to ask it."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import product
+import sys
+import warnings
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from reprlib import repr as short_repr
 from typing import Any
 
 import numpy as np
 
-from autograd.testing.inputs.arguments import Floats, Shape, as_floats, caller
-from autograd.testing.inputs.captured import preserved
-from autograd.testing.inputs.problem import Point, Problem, subscript
+from autograd.testing.inputs.arguments import (
+    Arguments,
+    Floats,
+    SetupError,
+    as_floats,
+    converted,
+    copied,
+    wanted_by,
+)
+from autograd.testing.inputs.captured import captured, preserved, trimmed, users_frames
+from autograd.testing.inputs.formulas import FormulaError, formula_of, is_formula
+from autograd.testing.inputs.inner import entries
+from autograd.testing.inputs.layouts import Layout, key_in, layout_of
+from autograd.testing.inputs.problem import Point, Problem, Run
+from autograd.testing.inputs.questions import Fault, Key
 from autograd.testing.report import listing
-from autograd.text.notation import partial
+from autograd.value import Value
 
-Key = tuple[str, ...]  # the variables of one derivative: ("w",), or ("w", "b") for ∂²f/∂w∂b
-
-
-@dataclass
-class Fault:
-    """An answer that is no slope at all. `text` continues the sentence "∂f/∂x ..."."""
-
-    text: str
-    kind: str = "unknown"
-    error: Exception | None = None
-    given: Floats | None = None  # the numbers, if only their shape is wrong
-
-
-class Question:
-    """One derivative to check: a block of the Jacobian, with the shape that a person gives it."""
-
-    def __init__(self, problem: Problem, key: Key) -> None:
-        assert problem.out_shape is not None
-        self.problem, self.key, self.variable = problem, key, ", ".join(dict.fromkeys(key))
-        self.columns = problem.spans[key[-1]]
-        self.rows = np.arange(outputs := math.prod(problem.out_shape))
-        if len(key) == 2:  # the outputs are followed by each one's first derivatives
-            span = problem.spans[key[0]]
-            firsts = problem.twice.index(span.start) + np.arange(span.stop - span.start)
-            self.rows = (outputs + self.rows[:, None] * len(problem.twice) + firsts).ravel()
-        self.inner = tuple(n for name in key for n in problem.shapes[name])
-        self.shape = (problem.out_shape if outputs > 1 else ()) + self.inner
-        self.title = title(problem.name, key)
-
-    def block(self, table: Floats) -> Floats:
-        return table[self.rows, self.columns]
-
-    def entry(self, flat: int) -> str:
-        """Write the index of one entry of the block, as the hand-derived function has it."""
-        return subscript(np.unravel_index(flat, self.shape))
-
-    def read(self, answer: Any) -> Floats | Fault:
-        """Turn what the function returned into a block."""
-        if isinstance(answer, Fault):
-            return answer
-        numbers = as_floats(answer)
-        if numbers is None:
-            hint = ": is a `return` missing?" if answer is None else ""
-            return Fault(f"is {short_repr(answer)}, which is not a real number or an array{hint}")
-        if numbers.shape in (self.shape, (*(self.problem.out_shape or ()), *self.inner)):
-            return numbers.reshape(len(self.rows), -1)
-        shapes = f"{_described(numbers.shape)}, but should be {_described(self.shape)}"
-        if numbers.shape == self.shape[::-1]:
-            return Fault(f"is transposed: it is {shapes}", "swapped", given=numbers)
-        hint = ""
-        if numbers.shape == self.inner == self.problem.out_shape:
-            hint = ". For a function that acts on each entry alone, check it on a single number"
-        elif self.shape != self.inner:
-            hint = ", with the output's axes first"
-        return Fault(f"has the wrong shape: it is {shapes}{hint}", "wrong-shape", given=numbers)
-
-
-def title(name: str, key: Key) -> str:
-    """Write ∂f/∂w, ∂²f/∂w² or ∂²f/∂w∂b."""
-    if len(key) == 1:
-        return partial(name, key[0])
-    return f"∂²{name}/∂{key[0]}" + ("²" if key[0] == key[1] else f"∂{key[1]}")
+Convert = Callable[[Any], Any]
 
 
 def keys_of(derivative: Mapping[Any, Any], order: int) -> dict[Key, Any]:
     """Spell out the keys of a dict of derivatives: for `order=2`, "w" stands for ("w", "w")."""
-    spelled = {
-        key if isinstance(key, tuple) else (key,) * order: x for key, x in derivative.items()
-    }
-    if not spelled or any(len(key) != order for key in spelled):
+    keys = [key if isinstance(key, tuple) else (key,) * order for key in derivative]
+    if not keys or any(len(key) != order for key in keys):
         expected = "argument names" + " or pairs of them" * (order == 2)
         raise ValueError(f"with order={order} the keys must be {expected}: got {list(derivative)}")
-    return spelled
+    spelled = [tuple(str(name) for name in key) for key in keys]  # a SymPy symbol is its name
+    return dict(zip(spelled, derivative.values(), strict=True))
 
 
 def answers_of(problem: Problem, derivative: Any, order: int) -> list["Answer"]:
-    """Read what the user gave: a function for each derivative, or one that gives them all."""
-    if isinstance(derivative, list | tuple):
-        if len(derivative) != len(problem.shapes):
+    """Read what the user gave: an answer for each derivative, or one that gives them all."""
+    if isinstance(derivative, list | tuple) and as_floats(derivative) is None:
+        if len(derivative) != len(problem.numeric):
             raise ValueError(
-                f"got {len(derivative)} derivatives for {listing(problem.shapes)}. "
+                f"got {len(derivative)} derivatives for {listing(problem.numeric)}. "
                 "To check only some, give a dict by argument name"
             )
-        derivative = dict(zip(problem.shapes, derivative, strict=True))
-    if isinstance(derivative, Mapping):
-        return [Answer(problem, g, order, key) for key, g in keys_of(derivative, order).items()]
-    return [Answer(problem, derivative, order)]
+        derivative = dict(zip(problem.numeric, derivative, strict=True))
+    if not isinstance(derivative, Mapping):
+        return [_answer(problem, derivative, order, None)]
+    given = {tuple(map(problem.variable, key)): x for key, x in keys_of(derivative, order).items()}
+    if len(given) < len(derivative):
+        raise ValueError(f"two of the keys {list(derivative)} stand for the same derivative")
+    if order == 2 and problem.inner:
+        raise ValueError(f"order=2 is for arguments, but {problem.inner[0]} is an inner variable")
+    return [_answer(problem, x, order, key) for key, x in given.items()]
+
+
+def _answer(problem: Problem, given: object, order: int, key: Key | None) -> "Answer":
+    kind = Formula if is_formula(given) else Code if callable(given) else Numbers
+    if kind is Numbers and as_floats(given) is None:
+        raise SetupError(
+            f"a derivative must be a function of {listing(problem.arguments)}, a formula or a "
+            f"number, but got {short_repr(given)}"
+        )
+    return kind(problem, given, order, key)
 
 
 class Answer:
-    """One hand-derived function. It gives the derivative `key`, or with no key all of them."""
+    """What the user `given` for the derivative `key`, or with no key for all of them.
 
-    def __init__(self, problem: Problem, given: Any, order: int, key: Key | None = None) -> None:
-        if not callable(given):
-            raise TypeError(
-                f"a derivative must be a function of {listing(problem.arguments)}, "
-                f"but got {short_repr(given)}"
-            )
-        self.problem, self.order, self.key = problem, order, key
-        self.given = given
-        self._choose(list(problem.shapes))
+    `settle` tries it at a first point, to learn how to call it and how to read what it returns.
+    """
 
-    def _choose(self, variables: list[str]) -> None:
-        self.variables = variables
-        self.keys = [self.key] if self.key else list(product(variables, repeat=self.order))
+    layout: Layout
 
-    def settle(self, point: Point) -> None:
-        """A function that gives all the slopes may leave out those of the fixed arguments."""
-        free = self.problem.free
-        if self.key or not free or free == self.variables:
-            return
-        answer = self.raw(point)
-        fits = not any(isinstance(x, Fault) for x in self._split(answer).values())
-        # An array that happens to have a row for each argument may still be one gradient.
-        doubtful = isinstance(answer, np.ndarray) and any(self.problem.shapes.values())
-        if not fits or doubtful:
-            self._choose(free)
+    def __init__(self, problem: Problem, given: Any, order: int, key: Key | None) -> None:
+        self.problem, self.given, self.order, self.key = problem, given, order, key
+        self.function: Any = None  # the user's code that works out the slopes
+        self.extras: list[Key] = []  # inner variables in a returned dict, which nobody asked for
+        self.preserved = preserved()
 
-    def raw(self, point: Point, edited: Any = None) -> Any:
-        """Return what the function, or an edited copy, returns; or a `Fault` if it raises."""
-        try:
-            with preserved(self.given):
-                call = caller(self.given if edited is None else edited, self.problem.arguments)
-                return call(self.problem.floats(point))
-        except Exception as error:
-            frames = error.__traceback__
-            while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(
-                "autograd.testing."
-            ):
-                frames = frames.tb_next  # show the student's frames, not ours
-            text = f"raised {type(error).__name__}: {error}"
-            return Fault(text, error=error.with_traceback(frames))
+    def evaluate(self, given: Any, point: Point) -> Any:
+        raise NotImplementedError
 
-    def __call__(self, point: Point, edited: Any = None) -> dict[Key, Any]:
-        answer = self.raw(point, edited)
-        return {self.key: answer} if self.key else self._split(answer)
+    def raw(self, point: Point, edited: object = None) -> Any:
+        """Return what the answer, or an edited copy of `given`, returns; or a `Fault`."""
+        with self.preserved:
+            try:
+                returned = self.evaluate(self.given if edited is None else edited, point)
+            except SetupError:
+                raise
+            except FormulaError as error:
+                return Fault(str(error))
+            except Exception as error:
+                return Fault(f"raised {type(error).__name__}: {error}", error=trimmed(error))
+            return converted(returned, copied) if self.preserved.saved else returned
 
-    def _split(self, answer: Any) -> dict[Key, Any]:
-        names = self.variables
-        if isinstance(answer, Fault):
-            return dict.fromkeys(self.keys, answer)
-        if isinstance(answer, Mapping):
-            given = {k if isinstance(k, tuple) else (k,) * self.order: x for k, x in answer.items()}
-            return {key: given.get(key, Fault("is not in the returned dict")) for key in self.keys}
-        if len(names) == 1:
-            scalar = not self.problem.out_shape and self.problem.shapes[names[0]][:1] != (1,)
-            if scalar and isinstance(answer, tuple | list) and len(answer) == 1:
-                [answer] = answer  # a sequence with one slope for the one argument
-            return {self.keys[0]: answer}
-        parts = [answer]
-        for _ in range(self.order):
-            if not all(_length(part) == len(names) for part in parts):
-                each = "a slope" if self.order == 1 else "a row and a column"
-                text = f"is not in what was returned. Give a dict, or return {each} for each of"
-                return dict.fromkeys(self.keys, Fault(f"{text} {listing(names)}"))
-            parts = [x for part in parts for x in part]
-        return dict(zip(self.keys, parts, strict=True))
+    def __call__(self, point: Point, edited: object = None) -> dict[Key, Any]:
+        return self.layout.split(self.raw(point, edited))
+
+    def settle(self, run: Run, jacobian: Floats) -> None:
+        returned = self.raw(run.point)
+        self.layout = layout_of(returned, self.problem, self.order, self.key, run.values, jacobian)
+        gradients = self.layout.without_loss(returned)
+        if isinstance(gradients, Mapping) and not self.key and self.order == 1:
+            self.extras = list(self._inner_keys(gradients, run.point))
+            self.layout = replace(self.layout, keys=(*self.layout.keys, *self.extras))
+
+    def _inner_keys(self, gradients: Mapping[Any, Any], point: Point) -> Iterator[Key]:
+        """Yield the inner variables of f for which a returned dict holds a gradient."""
+        problem = self.problem
+        spelled = {name: key_in(gradients, (name,), problem) for name in problem.locals}
+        found = {name: as_floats(gradients[key]) for name, key in spelled.items() if key}
+        run, variables = problem.trace(point) if found else (None, {})
+        for name, numbers in found.items():
+            held = as_floats(variables.get(name))
+            if numbers is None or held is None or numbers.shape != held.shape:
+                continue
+            is_result = run and entries(variables[name])[0] is run.outputs[0]
+            if not is_result and not np.allclose(numbers, held):  # else it is the variable itself
+                with suppress(SetupError):
+                    problem.add_inner([name])
+                    yield (name,)
+
+    def strays(self) -> list[str]:
+        """Name the `Value`s that the answer takes from outside itself, and f does not."""
+        outer, known = captured(self.function), captured(self.problem.function)
+        return [
+            name
+            for name, x in outer.items()
+            if name not in known and any(isinstance(entry, Value) for entry in entries(x)[:1])
+        ]
 
 
-def _length(x: Any) -> int | None:
-    return len(x) if isinstance(x, tuple | list) or np.ndim(x) else None
+class Numbers(Answer):
+    """Plain numbers, as on an exam."""
+
+    def evaluate(self, given: object, point: Point) -> object:
+        return given
 
 
-def _described(shape: Shape) -> str:
-    return f"of shape {shape}" if shape else "one number"
+class Formula(Answer):
+    """Text, or a SymPy expression. It may name f's arguments, its variables and its constants."""
+
+    def evaluate(self, given: object, point: Point) -> object:
+        problem = self.problem
+        variables = {**captured(problem.function), **problem.floats(point)}
+        if problem.locals:
+            variables = {**variables, **problem.trace(point)[1], **problem.floats(point)}
+        shapes = problem.shapes.values()
+        return formula_of(given, variables, vectors=not any(1 in shape for shape in shapes))
+
+
+class Code(Answer):
+    """A function of f's arguments."""
+
+    def __init__(self, problem: Problem, given: Any, order: int, key: Key | None) -> None:
+        super().__init__(problem, given, order, key)
+        self.convert: Convert | None = None
+        # A count stays an integer, but a number to differentiate by is a float.
+        counts = [x for x in problem.whole if not problem.shapes.get(x)]
+        self.whole: Collection[str] = counts if problem.free or problem.named else ()
+        self.prepare()
+
+    def prepare(self) -> None:
+        self.function, self.preserved = self.given, preserved(self.given)
+        self.wanted = wanted_by(self.given, self.problem.arguments)
+
+    def evaluate(self, given: Any, point: Point) -> Any:
+        arguments = self.converted(self.problem.floats(point, self.whole))
+        if self.wanted is None:
+            return given(*arguments.values())
+        return given(**{name: arguments[name] for name in self.wanted})
+
+    def converted(self, arguments: Arguments | tuple[Any, ...]) -> Any:
+        return converted(arguments, self.convert) if self.convert else arguments
+
+    def settle(self, run: Run, jacobian: Floats) -> None:
+        self.find_way(run.point)
+        super().settle(run, jacobian)
+
+    def find_way(self, point: Point) -> None:
+        """Code may need labels as integers, or tensors. Give it what takes it furthest."""
+        best, furthest = (self.whole, self.convert), None
+        with warnings.catch_warnings(action="ignore"):
+            for self.whole, self.convert in self._ways():  # noqa: B020
+                returned = self.raw(point)
+                error = returned.error if isinstance(returned, Fault) else None
+                progress = [entry.tb_lasti for entry in users_frames(error)] if error else []
+                wrong_type = error and not isinstance(error, ArithmeticError | ValueError)
+                if not error or furthest is None or progress > furthest:
+                    best, furthest = (self.whole, self.convert), progress
+                    if not wrong_type:
+                        break
+        self.whole, self.convert = best
+
+    def _ways(self) -> Iterator[tuple[Collection[str], Convert | None]]:
+        counts, whole = self.whole, self.problem.whole
+        choices = [counts, *([*counts, x] for x in reversed(whole) if x not in counts), whole]
+        for convert in None, _as_array:
+            yield from ((names, convert) for names in choices)
+        if torch := sys.modules.get("torch"):
+            for dtype in torch.float64, torch.float32:
+                yield from ((names, partial(_as_tensor, torch, dtype)) for names in choices)
+
+
+def _as_array(x: object) -> object:
+    return np.array(x) if isinstance(x, float) else x
+
+
+def _as_tensor(torch: Any, dtype: object, x: object) -> object:
+    if isinstance(x, float) or (isinstance(x, np.ndarray) and x.dtype.kind in "biuf"):
+        return torch.tensor(np.array(x), dtype=dtype if np.result_type(x).kind == "f" else None)
+    return x

@@ -1,23 +1,23 @@
 """What a user's function reaches besides its arguments: globals, its closure and its own locals."""
 
+import dis
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from inspect import unwrap
-from types import CodeType, FrameType, FunctionType
+from types import CodeType, FrameType, FunctionType, TracebackType
 from typing import Any
 
 import numpy as np
 
-Function = Callable[..., Any]
-Tracer = Callable[[FrameType, str, Any], Any]
+from autograd.testing.inputs.arguments import converted, is_tensor
 
 
-def plain(function: object) -> FunctionType | None:
+def plain(function: Any) -> FunctionType | None:
     """Return the Python function behind a method, a layer, a decorator or a `partial`, if any."""
     function = getattr(function, "forward", function)
     function = getattr(function, "func", function)
-    inner = unwrap(getattr(function, "__func__", function))  # type: ignore[arg-type]
+    inner = unwrap(getattr(function, "__func__", function))
     return inner if isinstance(inner, FunctionType) else None
 
 
@@ -38,31 +38,65 @@ def captured(function: object) -> dict[str, object]:
 
 
 def _globals_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+    yield from (x.argval for x in dis.get_instructions(code) if x.opname == "LOAD_GLOBAL")
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _globals_in(constant)
 
 
-@contextmanager
-def preserved(function: object) -> Iterator[None]:
-    """Put back the numbers of the arrays that a function captures, should it write to them."""
-    arrays = [x for x in captured(function).values() if isinstance(x, np.ndarray)]
-    saved = [(x, x.copy()) for x in arrays if x.flags.writeable]
-    try:
-        yield
-    finally:
-        for array, before in saved:
+def contents(nest: object) -> list[Any]:
+    """Flatten nested tuples, lists and dicts. One that holds itself is cut short."""
+    items: list[Any] = []
+    with suppress(RecursionError):
+        converted(nest, items.append)
+    return items
+
+
+class preserved:  # noqa: N801 (a context manager, which can be entered again and again)
+    """Puts back the numbers of the arrays that some functions capture, should they be changed."""
+
+    def __init__(self, *functions: object) -> None:
+        items = {id(x): x for x in contents([captured(g) for g in functions])}.values()
+        arrays = [x.numpy(force=True) if is_tensor(x) else x for x in items]
+        self.saved = [(x, x.copy()) for x in arrays if type(x) is np.ndarray and x.flags.writeable]
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        for array, before in self.saved:
             array[...] = before
 
 
 @contextmanager
-def watching(function: object, tracer: Tracer) -> Iterator[None]:
-    """Call `tracer` before each line of the next call of `function`, and at its return."""
+def watching(function: object, watch: Callable[[FrameType, str], None]) -> Iterator[None]:
+    """Call `watch` with each event of the next call of `function`: its lines, then its return."""
     code, outer = getattr(plain(function), "__code__", None), sys.gettrace()
+
+    def tracer(frame: FrameType, event: str, _: object) -> Any:
+        watch(frame, event)
+        return tracer
+
     waiting = [tracer]
     sys.settrace(lambda frame, *_: waiting.pop() if waiting and frame.f_code is code else None)
     try:
         yield
     finally:
         sys.settrace(outer)
+
+
+def users_frames(error: BaseException) -> list[TracebackType]:
+    """List an error's traceback from the first frame that is not the checker's."""
+    frames = []
+    entry = error.__traceback__
+    while entry:
+        module = entry.tb_frame.f_globals.get("__name__", "")
+        if frames or not module.startswith("autograd.testing."):
+            frames.append(entry)
+        entry = entry.tb_next
+    return frames
+
+
+def trimmed(error: Exception) -> Exception:
+    """Return an error with a traceback that starts in the user's code."""
+    return error.with_traceback(next(iter(users_frames(error)), None))

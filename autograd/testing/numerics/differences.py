@@ -100,48 +100,6 @@ def second_opinion(problem: Problem, slopes: Slopes, direction: Floats) -> Opini
     return compare(line, run.values, slopes.value_noise, parts.sum(1), size)
 
 
-def near_kink(problem: Problem, slopes: Slopes, columns: Floats) -> bool:
-    """Move all these numbers a little at once, to see whether any needs a closer look."""
-    point = slopes.run.point
-    shift = np.zeros_like(point.x)
-    shift[columns] = np.random.default_rng(0).uniform(1e-11, 1e-10, len(columns))
-    for sign in -1, 1:
-        try:
-            there = Slopes(problem.run(point.moved(sign * shift * scale(point.x))))
-        except (ArithmeticError, ValueError):
-            return True
-        if not (
-            abs(there.jacobian - slopes.jacobian) <= 1e-7 * slopes.magnitude + slopes.noise
-        ).all():
-            return True
-    return False
-
-
-def one_sided(problem: Problem, slopes: Slopes, column: int) -> tuple[Floats, Floats]:
-    """Return the slopes just left and just right of a point, where they jump, and else nan."""
-    point, centre = slopes.run.point, slopes.jacobian[:, column]
-    shift = np.zeros_like(point.x)
-    shift[column] = abs(point.x[column]) or 1.0
-
-    def beside(t: float) -> tuple[Floats, Floats]:
-        try:
-            there = Slopes(problem.run(point.moved(t * shift)))
-        except (ArithmeticError, ValueError):
-            return centre, 0 * centre
-        defined = np.isfinite(there.run.values)
-        return np.where(defined, there.jacobian[:, column], centre), there.noise[:, column]
-
-    sides = []
-    for sign in -1, 1:
-        (far, _), (near, noise) = beside(sign * 1e-8), beside(sign * 1e-12)
-        jump = abs(near - centre)  # a smooth slope comes back to the centre's; at a kink it stays
-        stays = (jump > 10 * noise + 1e-6 * abs(centre)) & (abs(far - near) < 0.01 * jump)
-        sides.append(np.where(stays, near, np.nan))
-    jumps = ~np.isnan(sides).all(0)
-    left, right = (np.where(jumps & np.isnan(side), centre, side) for side in sides)
-    return left, right
-
-
 def blame(nodes: list[Value]) -> tuple[str, Edges]:
     """Say why the engine and finite differences disagree on a graph, and on which edges."""
     custom = [n for n in nodes if n.op and not is_built_in(n.op)]

@@ -30,9 +30,11 @@ class Precision:
     input_rounding: float  # what an argument loses on becoming this type
     saturated: float  # past this, tanh is 1 to the last digit or two
     extreme: float  # past this, a cube is out of range
+    cancelled: float  # paths that cancel give a clear 0 if its error is this much of their size
 
 
-DOUBLE = Precision(2.0**-47, 0.0, 18.0, 1e100)
+DOUBLE = Precision(2.0**-47, 0.0, 18.0, 1e100, 1e-9)
+SINGLE = Precision(2.0**-21, 2.0**-24, 7.0, 1e12, 1e-3)
 _UNDERFLOW, _UNKNOWN = 1e-300, 1e100
 _SQUASHING = frozenset([ops.exp, ops.tanh, ops.sigmoid, ops.softplus, ops.logsumexp])
 _LINEAR = frozenset([ops.add, ops.sub, ops.neg, ops.total, ops.same, ops.absolute])
@@ -111,11 +113,17 @@ class Slopes:
         return max(sizes, default=0.0)
 
     @cached_property
+    def least_divisor(self) -> float:
+        """The smallest number that a slope divides by, to which code often adds a tiny ε."""
+        ends = (inputs(node)[-1] for node in self.edges if node.op in (ops.div, ops.log, ops.sqrt))
+        return min(map(abs, ends), default=np.inf)
+
+    @cached_property
     def clear(self) -> Mask:
         """Which slopes stand clear of rounding. An exact zero does: its noise is zero too."""
         clear = self.noise <= 1e-3 * abs(self.jacobian)
         if not clear.all() and not self.saturated:
-            clear |= self.noise <= 1e-9 * self.magnitude  # clear paths that cancel, as at a minimum
+            clear |= self.noise <= self.precision.cancelled * self.magnitude
         return clear & np.isfinite(self.jacobian)
 
 

@@ -96,14 +96,14 @@ def test_bad_options(options, error, words):
     ("function", "derivative", "error", "words"),
     [
         (Value(2.0), math.cos, TypeError, "f must be a function"),
-        (sin, "cos(x)", TypeError, "must be a function of x"),
+        (sin, None, TypeError, "must be a function of x"),
         (sin, {}, ValueError, "argument names"),
         (f, [math.cos], ValueError, "1 derivatives for a and b"),
         (f, {"A": math.cos}, ValueError, "no argument 'A'"),
         (lambda x: None, math.cos, TypeError, "must return a Value"),
         (lambda x: math.sin(x), math.cos, TypeError, r"autograd\.exp"),
         (lambda w: sum(w), math.cos, TypeError, "shapes="),
-        (lambda w: w.sum(), math.cos, AttributeError, "shapes="),
+        (lambda w: w.cumsum(), math.cos, AttributeError, "shapes="),
     ],
 )
 def test_bad_functions(function, derivative, error, words):

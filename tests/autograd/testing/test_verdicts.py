@@ -1,11 +1,12 @@
 """Pass, fail or inconclusive: the verdict, at ordinary points and at awkward ones."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
 
-from autograd import Op, cos, exp, log, maximum, relu, sigmoid, sin, softplus, sqrt, tanh
+from autograd import Op, cos, exp, log, maximum, minimum, relu, sigmoid, sin, softplus, sqrt, tanh
 from autograd.testing import DerivativeError, check_derivative
 
 pytestmark = pytest.mark.filterwarnings("error")  # a check never leaks a warning
@@ -126,3 +127,38 @@ def test_a_fault_in_f_is_laid_on_f(f, words, answer):
 def test_a_failure_is_an_assertion_error():
     assert issubclass(DerivativeError, AssertionError)
     assert not issubclass(DerivativeError, ValueError)
+
+
+def tanh_by_exp(x):
+    return 2 / (1 + np.exp(-2 * x)) - 1
+
+
+def test_a_slope_worked_out_from_a_saturated_result():
+    for seed in range(5):
+        assert (
+            check_derivative(tanh_by_exp, lambda x: 1 - tanh_by_exp(x) ** 2, seed=seed).points > 8
+        )
+    with pytest.raises(ValueError, match="inconclusive"):
+        check_derivative(tanh_by_exp, lambda x: 1 - tanh_by_exp(x) ** 2, at={"x": -27})
+
+
+@pytest.mark.parametrize(
+    ("f", "slope", "edge", "wrong_edge"),
+    [
+        (lambda x: minimum(relu(x), 6), lambda x, edge: 0 < x < edge, 6, 5),
+        (lambda x: min(max(x, 0), 6), lambda x, edge: 0 < x < edge, 6, 6.1),
+        (lambda x: minimum(relu(x / 6 + 0.5), 1), lambda x, edge: (abs(x) < edge) / 6, 3, 2.5),
+        (lambda x: abs(x - 4), lambda x, edge: np.sign(x - edge), 4, 4.1),
+    ],
+)
+def test_points_beside_each_kink_are_tried(f, slope, edge, wrong_edge):
+    for seed in range(5):
+        assert check_derivative(f, partial(slope, edge=edge), seed=seed).variables == ("x",)
+        with pytest.raises(DerivativeError):
+            check_derivative(f, partial(slope, edge=wrong_edge), seed=seed, locate=False)
+
+
+def test_a_tiny_epsilon_is_excused_only_if_the_slope_is_right_elsewhere(mistake):
+    assert check_derivative(log, lambda x: 1 / (x + 1e-8)).variables == ("x",)
+    assert mistake(log, lambda x: 1 / (x + 1e-5)).variable == "x"
+    assert mistake(log, lambda x: 1 / (x + 1e-8), domain={"x": (1e-9, 1e-8)}).variable == "x"

@@ -1,0 +1,256 @@
+"""A forward pass and its backward pass, as two functions or as the methods of one layer.
+
+A backward pass is a vector-Jacobian product. So it gives the gradients of L = Σ upstream·output,
+and that is the function to check it against.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from autograd.testing.inputs.answers import Code
+from autograd.testing.inputs.arguments import (
+    Arguments,
+    At,
+    Domain,
+    Floats,
+    Function,
+    SetupError,
+    Shapes,
+    accepts,
+    as_floats,
+    converted,
+    names_of,
+    parameters_of,
+    spellings,
+)
+from autograd.testing.inputs.captured import captured, preserved
+from autograd.testing.inputs.inner import entries
+from autograd.testing.inputs.problem import Point, Problem, Run, written
+from autograd.value import Value
+
+Place = tuple[dict[str, Any], str]  # a dict, such as a layer's attributes, and a key in it
+
+
+class Pass(Problem):
+    """The function L. A layer's `weights` are further arguments, which are set on a copy of it."""
+
+    def __init__(
+        self, forward: Any, backward: Function | None, at: At, domain: Domain, shapes: Shapes
+    ) -> None:
+        self.backward: Function = backward or forward.backward
+        self.is_layer = backward is None
+        self.generators = [
+            x for x in captured(forward).values() if isinstance(x, np.random.Generator)
+        ]
+        self.upstream_shapes: list[tuple[int, ...]] = []
+        self.weights: list[str] = []
+        super().__init__(forward, at, domain, shapes)
+        self.name = "L"
+
+    def _signature(self, mentioned: list[str]) -> tuple[list[str], int]:
+        names, positional = names_of(self.function, mentioned)
+        held = _attributes(self.function) if self.is_layer else {}
+        self.weights = [x for x in dict.fromkeys(mentioned) if x in held and x not in names]
+        self.weights.sort(key=list(held).index)
+        return names + self.weights, positional
+
+    def forward(self, given: Any, arguments: Arguments, point: Point) -> tuple[list[Any], Any]:
+        """Run the forward pass. Return its outputs and the cache; a layer is its own cache."""
+        if self.is_layer:
+            given = deepcopy(given)
+            places = _attributes(given)
+            for name in self.weights:
+                _set(places[name], arguments[name])
+                if gradient := _gradient_of(given, name):  # it may be added to
+                    _set(gradient, 0 * (0.0 if (x := as_floats(_get(gradient))) is None else x))
+        inputs = {name: x for name, x in arguments.items() if name not in self.weights}
+        with _same_noise(point.seed, self.generators):
+            result = super().call(given.forward if self.is_layer else given, inputs, point)
+        if self.is_layer:
+            return list(result) if isinstance(result, tuple) else [result], given
+        if not isinstance(result, tuple) or len(result) < 2:
+            raise SetupError(f"{self.title} must return its outputs and then a cache, as a tuple")
+        return list(result[:-1]), result[-1]
+
+    def call(self, f: Function, arguments: Arguments, point: Point) -> Any:
+        outputs = self.forward(f, arguments, point)[0]
+        if any(as_floats(out) is None for out in outputs):
+            raise SetupError(
+                f"the outputs of {self.title} must be numbers or arrays. "
+                + (
+                    "A layer keeps its cache itself"
+                    if self.is_layer
+                    else "Only the last is a cache"
+                )
+            )
+        self.upstream_shapes = [np.shape(out) for out in outputs]
+        upstream = self.upstream(point).values() or [1.0]
+        terms = [np.sum(np.multiply(*pair)) for pair in zip(outputs, upstream, strict=True)]
+        return sum(terms[1:], terms[0])
+
+    def upstream(self, point: Point) -> dict[str, Floats | float]:
+        """Draw the gradients of the outputs. A loss has none, if its backward pass takes none."""
+        shapes, cache = self.upstream_shapes, not self.is_layer
+        if not self._names:
+            taken = [p.name for p in parameters_of(self.backward)]
+            if accepts(self.backward, len(shapes) + cache):
+                spare = [f"upstream{k}" for k in range(len(shapes))]
+                self._names = taken[: len(shapes)] if len(taken) >= len(shapes) + cache else spare
+            elif shapes != [()] or not accepts(self.backward, cache):
+                raise SetupError(
+                    f"the backward pass takes ({', '.join(taken)}), but must take a gradient for "
+                    f"each output of {self.title}, which has {len(shapes)}"
+                    + ", and then the cache"
+                    * cache
+                )
+        rng = np.random.default_rng([point.seed, 1])
+        drawn = [rng.uniform(0.3, 2, shape) * rng.choice([-1, 1], shape) for shape in shapes]
+        return {
+            name: x if x.ndim else x.item() for name, x in zip(self._names, drawn, strict=False)
+        }
+
+    _names: list[str] | tuple[()] = ()  # what the backward pass calls those gradients
+
+    def trace(self, point: Point) -> tuple[Run, Arguments]:
+        run, names = super().trace(point)
+        held = _attributes(names["self"]) if "self" in names else {}
+        return run, {**self.upstream(point), **{x: _get(held[x]) for x in held}, **names}
+
+    def where(self, point: Point) -> str:
+        upstream = (f"{name} = {written(x)}" for name, x in self.upstream(point).items())
+        return ", ".join([super().where(point), *upstream])
+
+
+class Backward(Code):
+    """The backward pass, on the cache that the forward pass leaves when it is given floats."""
+
+    problem: Pass
+
+    def prepare(self) -> None:
+        self.function = self.problem.backward
+        self.preserved = preserved(self.problem.function, self.function)
+
+    def evaluate(self, given: Any, point: Point) -> Any:
+        problem = self.problem
+        returned, layer = self.both_passes(given, point)
+        if not problem.weights:
+            return returned
+        places = {name: _gradient_of(layer, name) for name in problem.weights}
+        stored = {name: _get(place) for name, place in places.items() if place}
+        if isinstance(returned, Mapping):
+            return {**stored, **returned}
+        parts = returned if isinstance(returned, tuple) else (returned,)
+        only_inputs = len(parts) <= len(problem.arguments) - len(problem.weights)
+        return (*parts, *stored.values()) if only_inputs else parts
+
+    def both_passes(self, given: Any, point: Point) -> tuple[Any, Any]:
+        """Return what the backward pass returns, and the cache or the layer that it worked on."""
+        problem = self.problem
+        forward = given if problem.is_layer else given[0]
+        _, cache = problem.forward(forward, problem.floats(point, self.whole), point)
+        upstream = self.converted(tuple(problem.upstream(point).values()))
+        if problem.is_layer:
+            _attributes_of(cache).update(converted(_attributes_of(cache), _plain))
+            return cache.backward(*upstream), cache
+        return given[1](*upstream, self.converted(converted(cache, _plain))), cache
+
+
+def backward_of(
+    forward: Any, backward: Function | None, at: At, domain: Domain, shapes: Shapes
+) -> Backward:
+    """Set up the check of a pair of functions, or of a layer with the weights that it trains."""
+    if backward is None and not (hasattr(forward, "forward") and hasattr(forward, "backward")):
+        raise SetupError("give a forward and a backward function, or one object with both methods")
+    if backward is None and isinstance(forward, type):
+        raise SetupError(f"give a layer, such as {forward.__name__}(...), and not its class")
+    if backward is not None and not callable(backward):
+        raise SetupError(f"backward must be a function, but got {type(backward).__name__}")
+    given = (forward, backward) if backward else forward
+    answer = Backward(Pass(forward, backward, at, domain, shapes), given, 1, None)
+    if not backward and (weights := _trained(answer)):
+        problem = Pass(forward, None, at, domain, {**weights, **(shapes or {})})
+        answer = Backward(problem, given, 1, None)
+    return answer
+
+
+def _trained(answer: Backward) -> dict[str, tuple[int, ...]]:
+    """Find the arrays that a layer's forward pass only reads, and that are given a gradient."""
+    problem, layer = answer.problem, answer.given
+    first = next(filter(None, problem.runs(0)), None)
+    if first is None:
+        return {}
+    answer.find_way(first.point)
+    try:
+        with answer.preserved:
+            after = problem.forward(layer, problem.floats(first.point, answer.whole), first.point)
+            returned, finished = answer.both_passes(layer, first.point)
+    except Exception:  # the check itself will report it
+        return {}
+    places, weights = _attributes(after[1]), {}
+    for name, place in _attributes(layer).items():
+        held = _get(place)
+        is_float = isinstance(held, float | np.ndarray) and np.result_type(held).kind == "f"
+        if is_float and name in places and np.array_equal(held, _get(places[name])):
+            weights[name] = np.shape(held)
+    weights = {name: shape for name, shape in weights.items() if name not in problem.arguments}
+    keys = returned if isinstance(returned, Mapping) else {}
+    found = {
+        name: shape
+        for name, shape in weights.items()
+        if _gradient_of(finished, name) or any(x in keys for x in (name, *spellings(name)))
+    }
+    arrays = {name: shape for name, shape in weights.items() if shape}
+    is_longer = isinstance(returned, tuple) and len(returned) > len(problem.arguments)
+    return found or (arrays if is_longer else {})
+
+
+def _attributes_of(layer: object) -> dict[str, Any]:
+    return getattr(layer, "__dict__", {})
+
+
+def _attributes(layer: object) -> dict[str, Place]:
+    """Find what a layer holds: its attributes, and the items of a dict such as `params`."""
+    own = _attributes_of(layer)
+    dicts = [x for name, x in own.items() if isinstance(x, dict) and "grad" not in name]
+    return {key: (x, key) for x in (*dicts, own) for key in x if isinstance(key, str)}
+
+
+def _gradient_of(layer: object, name: str) -> Place | None:
+    """Find where a layer keeps the gradient of a weight W: as `dW`, or as `grads["W"]`."""
+    own = _attributes_of(layer)
+    places = [(own, key) for key in spellings(name)]
+    for attribute, x in own.items():
+        if isinstance(x, dict) and "grad" in attribute:
+            places += [(x, key) for key in (name, *spellings(name))]
+    return next(((x, key) for x, key in places if key in x), None)
+
+
+def _get(place: Place) -> Any:
+    return place[0][place[1]]
+
+
+def _set(place: Place, value: object) -> None:
+    place[0][place[1]] = value
+
+
+def _plain(x: object) -> object:
+    """A forward pass that makes its own `autograd.array` leaves `Value`s in the cache."""
+    holds_values = isinstance(x, Value) or (isinstance(x, np.ndarray) and x.dtype == object)
+    return as_floats(x) if holds_values and any(isinstance(y, Value) for y in entries(x)) else x
+
+
+@contextmanager
+def _same_noise(seed: int, generators: list[np.random.Generator]) -> Iterator[None]:
+    """Let dropout draw the same mask on floats as on `Value`s, and use up no random numbers."""
+    legacy, states = np.random.get_state(), [x.bit_generator.state for x in generators]
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(legacy)
+        for generator, state in zip(generators, states, strict=True):
+            generator.bit_generator.state = state

@@ -1,0 +1,116 @@
+"""Kinks: what is right at one, and where they are, so that the slopes beside them get checked."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from autograd import graph, ops
+from autograd.testing.inputs.arguments import Floats
+from autograd.testing.inputs.problem import Point, Problem, Run
+from autograd.testing.numerics.differences import scale
+from autograd.testing.numerics.slopes import Slopes
+from autograd.value import Value
+
+_HALVINGS = 12
+_BUDGET = 4000  # nodes to build in search of kinks. Many numbers land beside theirs by chance.
+
+
+def branch(run: Run) -> int:
+    """Hash which way each `if` and each gate went. Between two points that differ is a kink."""
+    return hash(tuple(map(_side, graph.order(*run.outputs))))
+
+
+def _side(node: Value) -> tuple[object, ...]:
+    if node.op is None:
+        return (node.label or node.data,)
+    constants = filter(graph.is_constant, node.operands)
+    if node.op in (ops.absolute, ops.leaky_relu):
+        return node.op, graph.inputs(node)[0] > 0
+    closed = [slope == 0 for slope in graph.slopes(node)] if node.op.gate else []
+    return node.op, *constants, *closed
+
+
+def beside_kinks(problem: Problem, runs: list[Run], size: int) -> Iterator[Run]:
+    """Yield points on both sides of the kinks between `runs`, whose graphs have `size` nodes."""
+    searches = _BUDGET // (size * (_HALVINGS + 2))
+    found: set[frozenset[int]] = set()
+    for fixed in problem.at if searches else ():
+        one_each = {branch(run): run.point for run in runs if run.point.fixed is fixed}
+        for (here, start), (goal, end) in pairwise(one_each.items()):
+            while searches and here != goal and frozenset((here, goal)) not in found:
+                searches -= 1
+                try:
+                    sides = _bisect(problem, start, end, here)
+                except (ArithmeticError, ValueError):
+                    break
+                found.add(frozenset((here, here := branch(sides[1]))))
+                start = sides[1].point
+                yield from (run for run in sides if np.isfinite(run.values).all())
+
+
+def _bisect(problem: Problem, start: Point, end: Point, here: int) -> list[Run]:
+    """Find where the branch `here` ends, on the way from `start` to `end`."""
+
+    def at(share: float) -> Run:
+        return problem.run(start.moved(min(max(share, 0), 1) * (end.x - start.x)))
+
+    low, width = 0.0, 1.0
+    for _ in range(_HALVINGS):
+        width /= 2
+        if branch(at(low + width)) == here:
+            low += width
+    return [at(low - width), at(low + 2 * width)]  # not so near that rounding picks the side
+
+
+def is_tied(slopes: Slopes) -> bool:
+    """Tell whether an op stands on its kink, as a ReLU does behind a layer of closed ones."""
+    for node in slopes.edges:
+        numbers = graph.inputs(node)
+        if node.op in (ops.relu, ops.absolute, ops.leaky_relu, ops.where) and numbers[0] == 0:
+            return True
+        if node.op in (ops.maximum, ops.minimum, ops.largest) and numbers.count(node.data) > 1:
+            return True
+    return False
+
+
+def near_kink(problem: Problem, slopes: Slopes, columns: list[int]) -> bool:
+    """Move all these numbers a little at once, to see whether any needs a closer look."""
+    point = slopes.run.point
+    shift = np.zeros_like(point.x)
+    shift[columns] = np.random.default_rng(0).uniform(1e-11, 1e-10, len(columns))
+    for sign in -1, 1:
+        try:
+            there = Slopes(problem.run(point.moved(sign * shift * scale(point.x))))
+        except (ArithmeticError, ValueError):
+            return True
+        if not (
+            abs(there.jacobian - slopes.jacobian) <= 1e-7 * slopes.magnitude + slopes.noise
+        ).all():
+            return True
+    return False
+
+
+def one_sided(problem: Problem, slopes: Slopes, column: int) -> tuple[Floats, Floats]:
+    """Return the slopes just left and just right of a point, where they jump, and else nan."""
+    point, centre = slopes.run.point, slopes.jacobian[:, column]
+    shift = np.zeros_like(point.x)
+    shift[column] = abs(point.x[column]) or 1.0
+
+    def beside(t: float) -> tuple[Floats, Floats]:
+        try:
+            there = Slopes(problem.run(point.moved(t * shift)))
+        except (ArithmeticError, ValueError):
+            return centre, 0 * centre
+        defined = np.isfinite(there.run.values)
+        return np.where(defined, there.jacobian[:, column], centre), there.noise[:, column]
+
+    sides = []
+    for sign in -1, 1:
+        (far, _), (near, noise) = beside(sign * 1e-8), beside(sign * 1e-12)
+        jump = abs(near - centre)  # a smooth slope comes back to the centre's; at a kink it stays
+        stays = (jump > 10 * noise + 1e-6 * abs(centre)) & (abs(far - near) < 0.01 * jump)
+        sides.append(np.where(stays, near, np.nan))
+    jumps = ~np.isnan(sides).all(0)
+    left, right = (np.where(jumps & np.isnan(side), centre, side) for side in sides)
+    return left, right
