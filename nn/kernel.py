@@ -1,17 +1,22 @@
 """The optimizers' rules, compiled: one pass over flat arrays, with no `Value` in sight."""
 
 import math
-from typing import Any
 
-from autograd.compiled.run.jit import cached, helper
+from autograd.compiled import Floats, jit
 from nn import optimizers
 
-_sgd, _adam = helper(optimizers.sgd), helper(optimizers.adam)
+_sgd, _adam = jit().helper(optimizers.sgd), jit().helper(optimizers.adam)
 
 
-@cached
+@jit().cached  # type: ignore[untyped-decorator]
 def update(
-    is_adam: bool, weights: Any, out: Any, grads: Any, scale: float, state: Any, settings: Any
+    is_adam: bool,
+    weights: Floats,
+    out: Floats,
+    grads: Floats,
+    scale: float,
+    state: Floats,
+    settings: optimizers.Settings,
 ) -> bool:
     """Put the new weights in `out` and zero `grads`. Return whether they are all finite."""
     first, second = state[0], state[1]

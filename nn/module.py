@@ -234,7 +234,7 @@ def modules_of(model: Module) -> list[Module]:
 def _held(thing: Any) -> Iterator[Any]:
     """Yield what nested dicts and sequences hold, but pass over the many weights."""
     if isinstance(thing, dict) or _is_sequence(thing):
-        items = thing.values() if isinstance(thing, dict) else thing
+        items = thing.values() if isinstance(thing, dict) else getattr(thing, "flat", thing)
         if not {float, int, Parameter}.issuperset(map(type, items)):
             for item in items:
                 yield from _held(item)

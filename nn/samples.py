@@ -1,6 +1,7 @@
 """Reading what callers hand to `nn`: samples in any form, sizes and settings."""
 
 import math
+from collections.abc import Iterable
 from numbers import Integral
 from reprlib import repr as short_repr
 from typing import Any
@@ -13,8 +14,6 @@ from autograd.support.floats import number
 
 Entries = NDArray[Any]  # a plain array of objects, each a `Value` or a constant float
 
-_READY = {Value, float}
-
 
 def as_array(x: Any) -> Entries:
     """Return `x` as an array of `Value`s and floats, of whatever shape it has."""
@@ -24,7 +23,7 @@ def as_array(x: Any) -> Entries:
         return np.asarray(x, dtype=float).astype(object)
     array = np.array(x, dtype=object)
     items = array.ravel().tolist()
-    if _READY.issuperset(map(type, items)):
+    if _are_ready(items):
         return array
     if any(isinstance(item, list | tuple | np.ndarray) and np.ndim(item) for item in items):
         raise ValueError(f"the rows of a sample must have one length, but got {short_repr(x)}")
@@ -36,7 +35,7 @@ def as_vector(x: Any, size: int, taker: object) -> list[Any]:
     """Return `x` as a list of `size` `Value`s and floats. A lone number is a list of one."""
     if isinstance(x, np.ndarray) and x.ndim == 1 and not _is_masked(x):
         x = x.tolist()
-    if type(x) is list and len(x) == size and _READY.issuperset(map(type, x)):
+    if type(x) is list and len(x) == size and _are_ready(x):
         return x  # the usual case, between one layer and the next
     array = as_array(x)
     if array.ndim > 1:
@@ -49,9 +48,14 @@ def as_vector(x: Any, size: int, taker: object) -> list[Any]:
     return array.ravel().tolist()
 
 
+def _are_ready(items: Iterable[object]) -> bool:
+    """Tell whether each item is a `Value` or a float."""
+    return all(kind is float or issubclass(kind, Value) for kind in set(map(type, items)))
+
+
 def _is_masked(x: object) -> bool:
     if isinstance(x, list | tuple):
-        return not _READY.issuperset(map(type, x)) and any(map(_is_masked, x))
+        return not _are_ready(x) and any(map(_is_masked, x))
     return isinstance(x, np.ma.MaskedArray) and bool(np.ma.is_masked(x))
 
 

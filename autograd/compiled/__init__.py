@@ -5,12 +5,14 @@ a tape, and run/ runs tapes. program.py ties these together for one shape of sam
 for a data set. `nn` imports only this module.
 """
 
+from types import ModuleType
+
 from autograd.compiled.batches import Batches, Watch, blame, compile, leaves
-from autograd.compiled.lookup import lookup
 from autograd.compiled.padded import Padded
 from autograd.compiled.program import no_collection
 from autograd.compiled.rows import Floats, Ints, Rows, as_column
 from autograd.compiled.run.notices import stream
+from autograd.compiled.tables import lookup
 from autograd.compiled.trace.noise import drawing_from, noise
 from autograd.compiled.trace.refusal import TraceError
 from autograd.compiled.trace.tracer import flatten, numbers, tracing
@@ -28,6 +30,7 @@ __all__ = [
     "compile",
     "drawing_from",
     "flatten",
+    "jit",
     "leaves",
     "lookup",
     "no_collection",
@@ -36,3 +39,10 @@ __all__ = [
     "stream",
     "tracing",
 ]
+
+
+def jit() -> ModuleType:
+    """Return run/jit.py, for `nn`'s own kernel. It imports Numba, which is slow."""
+    from autograd.compiled.run import jit
+
+    return jit

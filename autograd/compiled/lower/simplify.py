@@ -11,7 +11,7 @@ from itertools import chain
 from typing import Any, Final, Literal
 
 from autograd import ops
-from autograd.compiled.lookup import Lookup
+from autograd.compiled.tables import Lookup
 from autograd.compiled.trace.refusal import refuse
 from autograd.compiled.trace.tracer import Trace
 from autograd.graph import dot_parts, is_constant

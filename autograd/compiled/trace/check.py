@@ -10,17 +10,20 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
 
-from autograd.compiled.lookup import Lookup
+from autograd import ops
+from autograd.arrays.groups import watching
+from autograd.compiled.tables import Lookup
 from autograd.compiled.trace.noise import drawing_from
 from autograd.compiled.trace.refusal import Line, TraceError, raised_at, refuse
 from autograd.compiled.trace.tracer import Function, Sample, Trace, flatten, numbers
 from autograd.compiled.trace.variables import Variables
-from autograd.graph import downstream, is_home_made, order, sweep
+from autograd.graph import dot_parts, downstream, is_home_made, order, sweep
 from autograd.op import Term
 from autograd.support.floats import quiet, warn
 from autograd.support.hook import tracer
@@ -122,7 +125,8 @@ def run_eagerly(
 ) -> tuple[tuple[int, ...], list[Term]]:
     token = tracer.set(None)  # a traced function may itself compile another
     try:
-        with quiet(), np.errstate(all="ignore"), drawing_from(np.random.default_rng(seed)):
+        noise = drawing_from(np.random.default_rng(seed))
+        with quiet(), np.errstate(all="ignore"), noise, watching(None):  # nothing will be drawn
             return flatten(function(*(np.copy(x) if np.ndim(x) else x for x in sample)))
     finally:
         tracer.reset(token)
@@ -188,6 +192,10 @@ def _difference(
             return False
         return expected == tuple(theirs) or all(map(_is_same, expected, theirs))
 
+    @cache  # the dots of a layer share their lists
+    def pair_up_once(ours: Sequence[Term], theirs: Sequence[Term]) -> bool:
+        return pair_up(ours, theirs)
+
     if not pair_up(trace.outputs, outputs):
         return trace.outputs[0]
     for node in reversed(trace.nodes):
@@ -196,7 +204,14 @@ def _difference(
         twin = twins[node]
         if not isinstance(twin, Value) or (twin is node and trace.varies(node)):  # kept since then
             return node
-        if isinstance(node.op, Lookup):  # its first operand is the entry that this row chose
+        if node.op is twin.op is ops.dot:
+            (w, x, b), (twin_w, twin_x, twin_b) = dot_parts(node), dot_parts(twin)
+            same_op, ours, theirs = (
+                pair_up_once(w, twin_w) and pair_up_once(x, twin_x),
+                (b,),
+                (twin_b,),
+            )
+        elif isinstance(node.op, Lookup):  # its first operand is the entry that this row chose
             same_op = isinstance(twin.op, Lookup) and twin.op.table is node.op.table
             ours, theirs = node.operands[1:], twin.operands[1:]
         else:
