@@ -1,0 +1,55 @@
+"""`mark`, with which the notebooks give their verdicts."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+from autograd.testing import check_backward
+
+mark = runpy.run_path(Path(__file__).parents[1] / "notebooks" / "course.py")["mark"]
+
+
+def f(w, b):
+    return w * w * b
+
+
+def missing(*arguments):
+    raise NotImplementedError
+
+
+@pytest.mark.parametrize("answer", [missing, ..., {"w": ...}, {"w": missing, "b": missing}])
+def test_a_missing_answer(answer, capsys):
+    mark(f, answer)
+    assert capsys.readouterr().out == "✗ Not answered yet.\n"
+
+
+@pytest.mark.parametrize(
+    ("dw", "verdict"), [(lambda w, b: 2 * w * b, "✓ ∂f/∂w is right"), ("-2*w*b", "wrong sign")]
+)
+@pytest.mark.parametrize("db", [missing, ...])
+def test_the_half_that_is_answered_gets_a_verdict(dw, verdict, db, capsys):
+    mark(f, {"b": db, "w": dw})
+    printed = capsys.readouterr().out
+    assert verdict in printed and printed.endswith("✗ Not answered yet: b.\n")
+
+
+def test_a_whole_answer(capsys):
+    mark(f, {"w": "2*w*b", "b": "w^2"})
+    printed = capsys.readouterr().out
+    assert printed.startswith("✓ ∂f/∂w and ∂f/∂b are right") and "✗" not in printed
+
+
+def test_a_backward_pass(capsys):
+    def forward(x):
+        return x * x, x
+
+    mark(forward, missing, check=check_backward)
+    mark(missing, missing, check=check_backward)
+    mark(forward, lambda dout, x: 2 * x * dout, check=check_backward, shapes={"x": 2})
+    assert capsys.readouterr().out.startswith("✗ Not answered yet.\n" * 2 + "✓ ∂L/∂x is right")
+
+
+def test_a_fault_in_the_exercise_is_raised():
+    with pytest.raises(ValueError, match="no argument 'x'"):
+        mark(f, {"x": missing})
