@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 from autograd import Value
 from autograd.support.files import replace
+from viz.render.arrays import outline, paint
 from viz.render.dot import to_digraph
 from viz.render.export import export
 from viz.render.layout import NoFontError, render
 from viz.render.svg import themed, tidy, write
+from viz.scene.arrays import ArrayScene, arrays_of
 from viz.scene.scene import Scene
-from viz.scene.spec import read_spec
+from viz.scene.spec import Entries, Spec, read_spec
 
 if TYPE_CHECKING:
     from graphviz import Digraph
@@ -26,11 +28,11 @@ FORMATS = ("svg", "png", "pdf", "dot")
 
 def draw(
     *roots: Any,
-    wrt: Value | None = None,
+    wrt: Value | Entries | None = None,
     grads: str | None = "auto",
     fold: str | Iterable[str] | bool | None = None,
     depth: int | None = None,
-    around: Value | None = None,
+    around: Value | Entries | None = None,
     open_dots: bool = False,
     names: Mapping[Any, Any] | None = None,
     vertical: bool = False,
@@ -42,10 +44,12 @@ def draw(
     A node of your own micrograd-style class is drawn with the gradients that it stores.
 
     - `wrt=w` lights up the paths that make up the gradient of `w`, and lists their products.
+      With arrays, `wrt=W` gives the chain of matrix rules, and `wrt=W[0, 1]` that entry's sum.
     - `grads` is "computed" (`.grad` is neither read nor changed), "stored" for the `.grad` fields,
       or None for the forward pass alone. "auto" is None for a derivative and else "computed".
-    - `fold` is "neuron", "layer", "step", a scope's name, a list of those, or False for none. By
-      default a large graph is folded as far as it takes to be readable.
+    - `fold` is "neuron", "layer", "step", a scope's name, a list of those, or False for none.
+      "array" gives a box for each array that has a name, with a matrix rule on each arrow. By
+      default a graph is folded as far as it takes to be readable.
     - `depth=2` keeps the boxes within two arrows of `around`, or else of `wrt` or the root.
     - `open_dots=True` shows each `dot` as its products and their sum.
     - `names={value: "name"}` goes before labels, which go before the caller's variable names.
@@ -64,19 +68,27 @@ def draw(
         vertical=vertical,
         digits=digits,
     )
-    return Drawing(Scene(spec))
+    return Drawing(scene_of(spec))
+
+
+def scene_of(spec: Spec, *, named: bool = False) -> Scene | ArrayScene:
+    """Return the scene of arrays if there is to be one, and else that of scalars."""
+    graph = arrays_of(spec)
+    return ArrayScene(spec, graph) if graph else Scene(spec, named=named)
 
 
 class Drawing:
     """A picture of a graph, made by `draw`. It shows itself in a notebook."""
 
-    def __init__(self, scene: Scene) -> None:
-        # Only words are kept, so that a notebook's outputs do not keep whole graphs alive.
-        self._digraph = to_digraph(scene)
-        self._lines = {box.id: box.lines for box in scene.boxes.values()}
-        self._caption = [text for _, text in scene.caption]
-        self._title = scene.title
-        self._svg = ""
+    def __init__(self, scene: Scene | ArrayScene) -> None:
+        # Only words and numbers are kept, so that a notebook's outputs keep no graphs alive.
+        self._title, self._caption = scene.title, [text for _, text in scene.caption]
+        self._svg, self._diagram = "", None
+        if isinstance(scene, ArrayScene):
+            self._digraph, self._diagram = outline(scene.diagram), scene.diagram
+        else:
+            self._digraph = to_digraph(scene)
+            self._lines = {box.id: box.lines for box in scene.boxes.values()}
 
     @property
     def digraph(self) -> Digraph:
@@ -120,7 +132,10 @@ class Drawing:
 
 
 def lay_out(drawings: Sequence[Drawing]) -> None:
-    """Give each drawing its SVG, with one run of Graphviz for all that have none yet."""
+    """Give each drawing its SVG, with one run of Graphviz for all those of scalars."""
+    for drawing in drawings:
+        if drawing._diagram and not drawing._svg:
+            drawing._svg = write(paint(drawing._diagram))
     if waiting := [drawing for drawing in drawings if not drawing._svg]:
         results = render([drawing._digraph.source for drawing in waiting], "svg")
         for drawing, raw in zip(waiting, results, strict=True):

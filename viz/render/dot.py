@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import html
-import unicodedata
 from collections import Counter
 from typing import TYPE_CHECKING
 
 from viz.render.palette import LIGHT
+from viz.render.shapes import visible
 from viz.scene.labels import Line
 from viz.scene.partition import too_large
 from viz.scene.scene import Arrow, Box, Scene
@@ -35,8 +35,9 @@ ROLES = {
     "key": (12, "soft", False),
 }
 # What each mark changes, later ones winning. Colours go by their names in the palette.
-_BOXES = {
+BOXES = {
     "folded": {"fillcolor": "folded", "penwidth": "2.2"},
+    "constant": {"color": "faint"},
     "leaf": {"fillcolor": "leaf"},
     "earlier": {"fillcolor": "earlier", "color": "grad", "style": "filled", "penwidth": "0.7"},
     "added": {"fillcolor": "added", "color": "grad", "style": "filled"},
@@ -45,8 +46,9 @@ _BOXES = {
     "target": {"color": "grad", "penwidth": "2.2"},
     "fault": {"fillcolor": "blush", "color": "alarm", "penwidth": "2.6"},
 }
-_ARROWS = {
+ARROWS = {
     "added": {"color": "grad"},
+    "constant": {"color": "faint", "penwidth": "1"},
     "bundle": {"penwidth": "2"},
     "closed": {"style": "dashed"},
     "dim": {"color": "ghost", "fontcolor": "faint"},
@@ -102,13 +104,13 @@ def to_digraph(
         graph.attr(label=_table(scene.caption, caption=True), labeljust="l", fontname="Arial")
 
     for box in scene.boxes.values():
-        look = _look(box, _BOXES)
+        look = _look(box, BOXES)
         if easy and feeders[box] > 2 and "added" not in box.marks:
             look["ordering"] = "in"  # samples and neurons from top to bottom, as they are numbered
         width = (room or {}).get(box.id, 0)
         graph.node(box.id, _table(box.lines, dim="dim" in box.marks, room=width), **look)
     for arrow in scene.arrows:
-        look = _look(arrow, _ARROWS)
+        look = _look(arrow, ARROWS)
         if arrow.label:
             look["label" if labelled else "xlabel"] = f" {arrow.label} "
             look["class"] += " loose" * (not labelled)
@@ -141,9 +143,13 @@ def _tagged(spans: dict[Arrow, int]) -> set[Arrow]:
     return {arrow for arrow in long if counts[arrow.tail] > _MOST_LONG_ARROWS}
 
 
+def look_of(marks: list[str], looks: dict[str, dict[str, str]]) -> dict[str, str]:
+    """Return the attributes that these marks give a box or an arrow."""
+    return _coloured({key: x for mark in looks if mark in marks for key, x in looks[mark].items()})
+
+
 def _look(part: Box | Arrow, looks: dict[str, dict[str, str]]) -> dict[str, str]:
-    look = {key: x for mark in looks if mark in part.marks for key, x in looks[mark].items()}
-    return _coloured(look) | {"id": part.id, "class": " ".join(part.marks)}
+    return look_of(part.marks, looks) | {"id": part.id, "class": " ".join(part.marks)}
 
 
 def _coloured(look: dict[str, str]) -> dict[str, str]:
@@ -166,10 +172,3 @@ def _table(lines: list[Line], *, dim: bool = False, caption: bool = False, room:
 def escape(text: str) -> str:
     """Keep a text as it is in one of Graphviz's HTML-like labels, which a bare "]" would end."""
     return html.escape(visible(text).replace("\\", "\\\\")).replace("]", "&#93;")
-
-
-def visible(text: str) -> str:
-    """Spell out the characters that XML cannot hold, and give a blank line something to show."""
-    odd = ("Cc", "Cs", "Cn")
-    text = "".join(ascii(c)[1:-1] if unicodedata.category(c) in odd else c for c in text)
-    return text if text.strip() else "␣"

@@ -17,6 +17,9 @@ _SHADES = {
     "ghost": ("#cdd3dc", "#3f4652"),
     "grad": ("#b8430b", "#ffa35c"),
     "blue": ("#0b62b8", "#74b6ff"),
+    "cool": ("#2f7de1", "#4a97f5"),  # these three fill the cells of an array
+    "warm": ("#ee7d12", "#f58c2e"),
+    "minus": ("#7f7a75", "#a39f99"),
     "alarm": ("#b0145c", "#ff8fbd"),
     "blush": ("#fdeaf2", "#421529"),
 }

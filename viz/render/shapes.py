@@ -1,7 +1,10 @@
 """The pieces of an SVG, and a little geometry. Lengths are in points, and y runs down."""
 
 import re
+import unicodedata
 from xml.etree.ElementTree import Element
+
+from viz.render.palette import LIGHT
 
 Point = tuple[float, float]
 Rectangle = tuple[float, float, float, float]  # x, y, width, height
@@ -39,3 +42,29 @@ def along(controls: list[Point], samples: int = 24) -> list[Point]:
         for t in (k / samples for k in range(1, samples + 1)):
             curve.append((1 - t) ** 3 * a + 3 * (1 - t) * t * ((1 - t) * b + t * c) + t**3 * d)
     return [(point.real, point.imag) for point in curve]
+
+
+def label(text: str, at: Point, size: float, colour: str, **attributes: str) -> Element:
+    """Make a line of text, centred on a point of its baseline unless `text_anchor` says."""
+    attributes = {"text_anchor": "middle", "fill": LIGHT[colour]} | attributes
+    return element("text", visible(text), x=at[0], y=at[1], font_size=size, **attributes)
+
+
+def text_width(text: str, size: float, *, mono: bool = False) -> float:
+    """Estimate a text's width. The viewer picks the font, so this is for a wide one."""
+    ems = 0.0
+    for letter in visible(text):
+        if unicodedata.east_asian_width(letter) in "WF":
+            ems += 1.0
+        elif mono:
+            ems += 0.61
+        else:
+            ems += 0.36 if letter in " .,:/·()[]ijlrtfᵀ²" else 0.88 if letter in "@⊙WMmw" else 0.66
+    return ems * size
+
+
+def visible(text: str) -> str:
+    """Spell out the characters that XML cannot hold, and give a blank line something to show."""
+    odd = ("Cc", "Cs", "Cn")
+    text = "".join(ascii(c)[1:-1] if unicodedata.category(c) in odd else c for c in text)
+    return text if text.strip() else "␣"

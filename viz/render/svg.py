@@ -8,9 +8,8 @@ from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
 import numpy as np
 
-from viz.render.dot import visible
 from viz.render.palette import DARK, LIGHT, fill_in, recolour
-from viz.render.shapes import NUMBER, SANS, Point, along, element, points, short
+from viz.render.shapes import NUMBER, SANS, Point, along, element, points, short, visible
 from viz.scene.labels import Line
 
 

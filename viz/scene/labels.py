@@ -143,9 +143,9 @@ class Labels:
             name = " = ".join(dict.fromkeys([name, self.derivative(node)]))
         parts = list(dict.fromkeys(filter(None, [name, self.formula(node) if node.op else ""])))
         if len(parts) == 2 and len(" = ".join(parts)) > _INLINE:
-            lines = [("title", name), *(("formula", x) for x in _wrap(f"= {parts[1]}"))]
+            lines = [("title", name), *(("formula", x) for x in wrap(f"= {parts[1]}"))]
         else:
-            lines = [("title", x) for x in _wrap(" = ".join(parts))]
+            lines = [("title", x) for x in wrap(" = ".join(parts))]
         lines.append(("value", show(self.numbers.value(node))))
         lines += [("grad", gradient_text([node], grads))] * bool(grads)
         lines += [("note", "changed between uses")] * (node in self.numbers.changed)
@@ -153,13 +153,13 @@ class Labels:
 
     def _group_lines(self, group: Group) -> list[Line]:
         outputs, grads = group.outputs, self.numbers.grads
-        lines = [("title", x) for x in _wrap(self.titles[group], before=" ", width=22)]
+        lines = [("title", x) for x in wrap(self.titles[group], 22, (" ",))]
         if not group.path:
-            lines += [("value", x) for x in _wrap(self.count(outputs), width=0)]
+            lines += [("value", x) for x in wrap(self.count(outputs), width=0)]
         elif len(outputs) == 1:
             parts = clip(known(outputs[0], self.names)), show(self.numbers.value(outputs[0]))
             result = " = ".join(filter(None, parts))
-            lines += [("value", x) for x in _wrap(result, before=" = ", width=14)]
+            lines += [("value", x) for x in wrap(result, 14, (" = ",))]
         else:
             stem = self._stems.get(group) or self._family(outputs)
             lines.append(("value", f"{stem}: " * (stem != "values") + f"{len(outputs):,} outputs"))
@@ -224,13 +224,11 @@ def clip(text: str) -> str:
     return text if len(text) <= 100 else text[:99] + "…"
 
 
-def _wrap(
-    text: str, before: str | tuple[str, ...] = (" + ", " − "), width: int = _LINE
-) -> list[str]:
+def wrap(text: str, width: int = _LINE, breaks: tuple[str, ...] = (" + ", " − ")) -> list[str]:
     """Break a long sum before a sign, but not inside brackets."""
     terms, depth = [""], 0
     for k, letter in enumerate(text):
-        if k and depth == 0 and text.startswith(before, k):
+        if k and depth == 0 and text.startswith(breaks, k):
             terms.append("")
         terms[-1] += letter
         depth += (letter in "([") - (letter in ")]")
@@ -241,3 +239,21 @@ def _wrap(
         else:
             lines.append(term.lstrip())
     return lines
+
+
+def break_code(text: str, width: int, depth: int = 0) -> list[str]:
+    """Break an expression where it holds together least, and near its middle, until it fits.
+
+    `depth` is the number of brackets around it. Deep inside them, a long line is the lesser evil.
+    """
+    places = []
+    for match in re.finditer(r"(?<=\S) (?=[-+−*/@⊙·] )|(?<=,) |(?<=[)\]])(?=\.)", text):
+        k = match.start()
+        inside = depth + sum(map(text[:k].count, "([")) - sum(map(text[:k].count, ")]"))
+        tight = text[k + 1] not in "-+−" and text[k - 1] != ","
+        if len(text) > width + 5 * inside:
+            places.append((inside + tight / 2 + 5 * abs(k / len(text) - 0.5), k, inside))
+    if not places:
+        return [text]
+    _, k, inside = min(places)
+    return break_code(text[:k], width, depth) + break_code(text[k:].lstrip(), width, inside)

@@ -1,16 +1,21 @@
 """What the user asked to see, checked."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Integral
 from typing import Any, TypedDict
 
+import numpy as np
+from numpy.typing import NDArray
+
 from autograd import Value, ops
 from autograd.graph import dot_parts, is_constant, refuse_twins, require_value
-from autograd.text.naming import Names, given_names, held_gradient, known
+from autograd.text.naming import Names, caller_variables, given_names, held_gradient, known
 from viz.scene.dots import open_all
 from viz.scene.foreign import adopt, is_foreign
 from viz.scene.numbers import MAX_VALUES, bounded_order
+
+Entries = NDArray[np.object_]  # an array of Values
 
 
 class Options(TypedDict, total=False):
@@ -19,7 +24,7 @@ class Options(TypedDict, total=False):
     grads: str | None
     fold: str | Iterable[str] | bool | None
     depth: int | None
-    around: Value | None
+    around: Value | Entries | None
     open_dots: bool
     names: Mapping[Any, Any] | None
     vertical: bool
@@ -43,17 +48,22 @@ class Spec:
     holds: dict[Value, Value]  # for a node that `grad` made, the node whose gradient it holds
     originals: dict[Value, Value]  # for the copies that `open_dots` made
     blamed: frozenset[tuple[Value, int]] = frozenset()  # the edges at fault in a mistake
+    blamed_entries: tuple[tuple[Value, Value], ...] = ()  # or entries of a result and its operand
     verdict: str = ""
+    secret: bool = False  # whether the backward rules would give away a homework's answer
+    root_array: Entries | None = None  # the roots, if they came as one array
+    wrt_array: Entries | None = None  # `wrt`, if it is an array
+    variables: Mapping[str, object] = field(default_factory=dict)  # in which to look for arrays
 
 
 def read_spec(
     roots: Iterable[Any],
     *,
-    wrt: Value | None = None,
+    wrt: Value | Entries | None = None,
     grads: str | None = "auto",
     fold: str | Iterable[str] | bool | None = None,
     depth: int | None = None,
-    around: Value | None = None,
+    around: Value | Entries | None = None,
     open_dots: bool = False,
     names: Mapping[Any, Any] | None = None,
     vertical: bool = False,
@@ -61,11 +71,12 @@ def read_spec(
 ) -> Spec:
     """Check `draw`'s arguments and fill in the defaults."""
     given = list(roots)
-    blamed, verdict = (), ""
-    if len(given) == 1 and hasattr(mistake := given[0], "_edges"):
-        given, blamed, verdict = [mistake._root], mistake._edges, mistake._text
+    mistake = given[0] if len(given) == 1 and hasattr(given[0], "_edges") else None
+    if mistake:
+        given = [mistake._root]
         if wrt is None and mistake._wrt in set(bounded_order(given)):
             wrt = mistake._wrt
+    root_array = given[0] if len(given) == 1 and isinstance(given[0], np.ndarray) else None
     given = list(_nested(given))
     if foreign := [root for root in given if is_foreign(root)]:
         if grads == "computed" or wrt is not None:
@@ -93,15 +104,28 @@ def read_spec(
         depth = 1
 
     nodes, found = bounded_order(values), given_names(names)
-    for role, node in ("wrt", wrt), ("around", around):
-        if node is not None:
-            _require_reached(node, role, nodes, found)
-    centre = next(([node] for node in (around, wrt) if node is not None), values)
-    holds = {n: held for n in nodes if (held := held_gradient(n)) is not None}
+    chosen = {"around": around, "wrt": wrt}
+    centres = [_reached(x, role, nodes, found) for role, x in chosen.items() if x is not None]
     spec = Spec(
-        values, nodes, wrt, grads, _words(fold), depth, centre, found, vertical, digits, holds, {}
+        roots=values,
+        nodes=nodes,
+        wrt=None if isinstance(wrt, np.ndarray) else wrt,
+        root_array=root_array,
+        wrt_array=wrt if isinstance(wrt, np.ndarray) else None,
+        grads=grads,
+        fold=_words(fold),
+        depth=depth,
+        centre=[*centres, values][0],
+        names=found,
+        variables=_variables(names or {}, mistake._names if mistake else caller_variables()),
+        vertical=vertical,
+        digits=digits,
+        holds={node: held for node in nodes if (held := held_gradient(node)) is not None},
+        originals={},
     )
-    spec = replace(spec, blamed=frozenset(blamed), verdict=verdict)
+    if mistake:
+        spec = replace(spec, blamed=frozenset(mistake._edges), blamed_entries=mistake._links)
+        spec = replace(spec, verdict=mistake._text, secret=not mistake._answer)
     return _opened(spec) if open_dots else spec
 
 
@@ -122,14 +146,30 @@ def _nested(things: Any) -> Iterator[Any]:
         yield things
 
 
-def _require_reached(node: Value, role: str, nodes: list[Value], names: Names) -> None:
-    require_value(node, role)
-    if node not in set(nodes):
-        refuse_twins(nodes, [node])
-        raise ValueError(
-            f"{role}={known(node, names) or repr(node)} is not in this graph: what is drawn does "
-            "not depend on it. If a notebook cell made it again, also run the cells that use it"
+def _reached(thing: Value | Entries, role: str, nodes: list[Value], names: Names) -> list[Value]:
+    """List what the graph has of a value or of an array's entries, which must be something."""
+    entries = list(thing.flat) if isinstance(thing, np.ndarray) else [thing]
+    values = [x for x in entries if isinstance(x, Value)]
+    if not values:
+        kind = (
+            "an array of plain numbers" if isinstance(thing, np.ndarray) else type(thing).__name__
         )
+        raise TypeError(f"{role} must be a Value or an autograd.array, but got {kind}")
+    if reached := list(filter(set(nodes).__contains__, values)):
+        return reached
+    refuse_twins(nodes, values[:1])
+    name = known(values[0], names) or repr(values[0])
+    raise ValueError(
+        f"{role}={name if thing is values[0] else f'the array with {name}'} is not in this graph: "
+        "what is drawn does not depend on it. If a notebook cell made it again, also run the "
+        "cells that use it"
+    )
+
+
+def _variables(names: Mapping[Any, Any], found: Mapping[str, object]) -> dict[str, object]:
+    """Put what `names=` gives, whichever way round, before the variables that were found."""
+    given = dict((str(v), k) if isinstance(k, Value) else (str(k), v) for k, v in names.items())
+    return given | {name: x for name, x in found.items() if name not in given}
 
 
 def _words(fold: Any) -> tuple[str, ...] | None:

@@ -6,8 +6,8 @@ from hashlib import sha256
 from html import escape
 from xml.etree.ElementTree import Element
 
-from viz.render.dot import visible
 from viz.render.palette import DARK, LIGHT, recolour
+from viz.render.shapes import visible
 from viz.render.svg import image, write
 from viz.stepper.frames import Frame
 from viz.stepper.slides import paint, web_file

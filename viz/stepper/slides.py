@@ -6,8 +6,8 @@ from importlib.resources import files
 from typing import overload
 from xml.etree.ElementTree import Element, SubElement
 
-from viz.render.dot import visible
 from viz.render.palette import LIGHT, fill_in
+from viz.render.shapes import visible
 from viz.render.svg import write
 from viz.stepper.frames import Frame
 

@@ -11,8 +11,9 @@ from autograd import Value, steps
 from autograd.support.files import replace
 from autograd.support.floats import decimals, show
 from autograd.text.steps import Step
-from viz.render.dot import to_digraph, visible
+from viz.render.dot import to_digraph
 from viz.render.layout import render
+from viz.render.shapes import visible
 from viz.render.svg import tidy
 from viz.scene.scene import Scene
 from viz.scene.spec import Options, read_spec

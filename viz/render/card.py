@@ -1,0 +1,101 @@
+"""The box of one array: how large it is, and what goes where inside it."""
+
+from math import ceil
+from xml.etree.ElementTree import Element
+
+from viz.render.dot import BOXES, look_of
+from viz.render.grid import ROW, SCALE, as_matrix, cell, cell_width, grid
+from viz.render.palette import LIGHT
+from viz.render.shapes import MONO, Point, Rectangle, element, label, text_width
+from viz.scene.diagram import ArrayBox
+
+_PAD, _GAP = 8, 6
+_NABLA = 15  # the width of the ∇ before a gradient
+_LONGEST_SIDE = 128  # of a heat map
+_MOST_COLUMNS = _MOST_ROWS = 8  # of numbers
+# For each role of a line: its size, its colour, and whether it is code.
+_ROLES = {
+    "title": (13, "ink", True),
+    "formula": (11.5, "ink", True),
+    "note": (11, "soft", False),
+    "alarm": (11, "alarm", False),
+}
+
+
+class Card:
+    """An array's box at one level of detail.
+
+    It has numbers if the array has at most `few` entries, and else a heat map whose cells are
+    `pitch` wide. `flat` puts the gradient beside the values, where it could go below them.
+    """
+
+    def __init__(self, box: ArrayBox, digits: int | None, few: int, pitch: int, flat: bool) -> None:
+        self.box, self.digits = box, digits
+        rows, columns = self.shape = as_matrix(box.grids["value"]).shape
+        if 0 < rows * columns <= few and rows <= _MOST_ROWS and columns <= _MOST_COLUMNS:
+            width = columns * max(cell_width(numbers, digits) for numbers in box.grids.values())
+            height, footer = rows * ROW, 0
+        else:
+            width, height = (min(max(n * pitch, 10), _LONGEST_SIDE) for n in (columns, rows))
+            footer = SCALE - 3
+        span = max(width, 36 * bool(footer))  # a narrow heat map's scale is wider than it
+
+        widths = [text_width(x, _ROLES[role][0], mono=_ROLES[role][2]) for role, x in box.lines]
+        header = max(widths[0] + text_width(f"  {box.shape}", 11) * bool(box.shape), *widths)
+        top = _PAD + 15 * len(box.lines) + _GAP - 1
+        pair = 2 * span + _GAP + _NABLA
+        if "grad" not in box.grids:
+            body, corners = span, {"value": (0, top)}
+        elif pair <= max(header + 20, 420 if flat else 160):
+            body, corners = pair, {"value": (0, top), "grad": (pair - span, top)}
+        else:
+            below = top + height + footer + _GAP
+            body, corners = span + _NABLA, {"value": (_NABLA, top), "grad": (_NABLA, below)}
+        self.width = ceil(max(header, body)) + 2 * _PAD
+        self.height = max(y for _, y in corners.values()) + height + footer + _PAD
+        left = (self.width - body + span - width) // 2
+        self._places = {role: (left + x, y, width, height) for role, (x, y) in corners.items()}
+
+    def paint(self, centre: Point) -> Element:
+        """Return the box as a group, with its frame first."""
+        box, look = self.box, look_of(self.box.marks, BOXES)
+        x, y = round(centre[0] - self.width / 2), round(centre[1] - self.height / 2)
+        group = element("g", id=box.id, class_=" ".join(["node", *box.marks]))
+        group.append(
+            element(
+                "rect",
+                x=x,
+                y=y,
+                width=self.width,
+                height=self.height,
+                rx=9,
+                fill=look.get("fillcolor", LIGHT["box"]),
+                stroke=look.get("color", LIGHT["line"]),
+                stroke_width=look.get("penwidth", "1.1"),
+            )
+        )
+        for k, (role, line) in enumerate(box.lines):
+            size, colour, code = _ROLES[role]
+            font = {"font_family": MONO} if code else {}
+            font |= {"font_weight": "bold"} if role in ("title", "alarm") else {}
+            at = x + _PAD, y + _PAD + 11 + 15 * k
+            group.append(label(line, at, size, colour, text_anchor="start", class_=role, **font))
+        if box.shape:
+            at = x + self.width - _PAD, y + _PAD + 11
+            group.append(label(box.shape, at, 11, "soft", text_anchor="end", class_="shape"))
+        for role, (left, top, width, height) in self._places.items():
+            place = x + left, y + top, width, height
+            if role == "grad":
+                group.append(label("∇", (x + left - 8, y + top + height / 2 + 4), 12, "grad"))
+            group.append(grid(box.grids[role], role, place, self.digits))
+            group.extend(_ring(cell(place, self.shape, k)) for k in sorted(box.ringed[role]))
+        return group
+
+
+def _ring(place: Rectangle) -> Element:
+    x, y, width, height = place
+    size = {"x": x, "y": y, "width": width, "height": height, "rx": min(2, width / 4)}
+    pen = 1.8 if min(width, height) > 6 else 0.7
+    return element(
+        "rect", **size, class_="ring", fill="none", stroke=LIGHT["ink"], stroke_width=pen
+    )

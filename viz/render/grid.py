@@ -1,0 +1,141 @@
+"""An array's entries as a grid: numbers where there is room for them, and else a heat map.
+
+A positive entry is blue among values and orange among gradients. A negative one is grey in both.
+"""
+
+from collections.abc import Iterator
+from math import floor, isfinite, log10, prod
+from xml.etree.ElementTree import Element
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autograd.support.floats import decimals, show
+from viz.render.palette import LIGHT
+from viz.render.shapes import Rectangle, element, label, short, text_width
+
+Floats = NDArray[np.float64]
+
+ROW = 20  # the height of a cell that holds a number
+SCALE = 13  # and of the line under a heat map that gives its scale
+_SIZE = 12
+_SHADES = 8
+_MOST_CELLS = 64  # along one side; more entries than that share cells
+_HUES = {"value": "cool", "grad": "warm"}
+
+
+def as_matrix(numbers: Floats) -> Floats:
+    """Show a vector as a row, and an array with more axes as its matrices, one below another."""
+    return numbers.reshape(prod(numbers.shape[:-1]), prod(numbers.shape[-1:]))
+
+
+def written(numbers: Floats, digits: int | None) -> list[str]:
+    """Write the entries, with as many decimals as suit the largest unless `digits` says."""
+    largest, significant = _largest(numbers), None
+    if digits is None and numbers.size > 1:
+        if largest and not 1e-3 <= largest < 1e5:
+            significant = 2
+        elif (numbers == numbers.round()).all() or not largest:
+            digits = 0
+        else:
+            power = floor(log10(largest))
+            digits = max(2 - power if power >= 0 else 1 - power, 0)
+    with decimals(digits):
+        return [show(x, significant).replace("-", "−") for x in numbers.ravel().tolist()]
+
+
+def cell_width(numbers: Floats, digits: int | None) -> int:
+    """Return the width of a cell that can hold any of these numbers."""
+    return round(max(16, *(text_width(text, _SIZE) for text in written(numbers, digits)))) + 8
+
+
+def grid(numbers: Floats, role: str, place: Rectangle, digits: int | None = None) -> Element:
+    """Paint the "value" or the "grad" of an array. `data-grid` tells where each entry lies."""
+    matrix = as_matrix(np.asarray(numbers, float))
+    geometry = " ".join(map(short, (*place, *matrix.shape)))
+    group = element("g", class_=f"grid {role}", data_grid=geometry)
+    roomy = place[3] >= ROW * len(matrix)
+    group.extend(_numbers(matrix, role, place, digits) if roomy else _heat_map(matrix, role, place))
+    return group
+
+
+def cell(place: Rectangle, shape: tuple[int, ...], k: int) -> Rectangle:
+    """Return the part of a grid that holds entry `k`, counting along the rows."""
+    x, y, width, height = place
+    rows, columns = shape
+    row, column = divmod(k, columns)
+    return x + column * width / columns, y + row * height / rows, width / columns, height / rows
+
+
+def _numbers(matrix: Floats, role: str, place: Rectangle, digits: int | None) -> Iterator[Element]:
+    largest, ink = _largest(matrix) or 1.0, "grad" if role == "grad" else "ink"
+    yield _ground(place, stroke="none", rx=2.5)
+    for k, (number, text) in enumerate(zip(matrix.flat, written(matrix, digits), strict=True)):
+        x, y, width, height = cell(place, matrix.shape, k)
+        strength = 0.06 + 0.2 * abs(number) / largest if isfinite(number) else 0.15
+        yield element(
+            "rect",
+            x=x + 0.5,
+            y=y + 0.5,
+            width=width - 1,
+            height=height - 1,
+            rx=2,
+            fill=LIGHT[_hue(number, role)],
+            fill_opacity=f"{strength:.2f}",
+        )
+        yield label(text, (x + width / 2, y + 14.3), _SIZE, ink if isfinite(number) else "alarm")
+
+
+def _heat_map(matrix: Floats, role: str, place: Rectangle) -> Iterator[Element]:
+    left, top, width, height = place
+    largest, pooled = _largest(matrix), _pool(_pool(matrix).T).T
+    # The square root keeps small entries in view beside one large one. Only a zero is blank.
+    shades = np.ceil(_SHADES * np.sqrt(np.abs(pooled) / (largest or 1.0)))
+    shades[~np.isfinite(pooled)] = _SHADES
+    _, _, w, h = cell(place, pooled.shape, 0)
+    seam = float(min(w, h) >= 7)  # only large cells have room for seams and minus signs
+    xs = [short(left + j * w + seam / 2) for j in range(pooled.shape[1])]
+    square = _square(w - seam, h - seam)
+    cells: dict[tuple[str, float], list[str]] = {}
+    dashes = []
+    for i, rows in enumerate(zip(pooled.tolist(), shades.tolist(), strict=True)):
+        y = short(top + i * h + seam / 2)
+        for j, (number, shade) in enumerate(zip(*rows, strict=True)):
+            if shade:
+                cells.setdefault((_hue(number, role), shade), []).append(f"M{xs[j]} {y}{square}")
+            if seam and number < 0:  # so that hue is not the only cue
+                corner = f"M{short(left + (j + 0.28) * w)} {short(top + (i + 0.5) * h - 0.6)}"
+                dashes.append(corner + _square(0.44 * w, 1.2))
+    yield _ground(place, stroke=LIGHT["ghost"], stroke_width=0.6)
+    for (hue, shade), squares in sorted(cells.items()):
+        opacity = f"{(shade / _SHADES) ** 1.4:.2f}"
+        yield element("path", d="".join(squares), fill=LIGHT[hue], fill_opacity=opacity)
+    if dashes:
+        yield element("path", d="".join(dashes), fill=LIGHT["ink"])
+    yield label(f"±{show(largest, 2)}", (left + width / 2, top + height + SCALE - 2), 10, "soft")
+
+
+def _ground(place: Rectangle, **look: float | str) -> Element:
+    x, y, width, height = place
+    return element("rect", x=x, y=y, width=width, height=height, fill=LIGHT["box"], **look)
+
+
+def _pool(matrix: Floats) -> Floats:
+    """Merge rows until there are few enough, keeping the entry that is furthest from zero."""
+    if len(matrix) <= _MOST_CELLS:
+        return matrix
+    starts = np.arange(_MOST_CELLS) * len(matrix) // _MOST_CELLS
+    high, low = np.maximum.reduceat(matrix, starts), np.minimum.reduceat(matrix, starts)
+    return np.where(high >= -low, high, low)
+
+
+def _square(width: float, height: float) -> str:
+    return f"h{short(width)}v{short(height)}h-{short(width)}z"
+
+
+def _hue(number: float, role: str) -> str:
+    return "alarm" if not isfinite(number) else "minus" if number < 0 else _HUES[role]
+
+
+def _largest(numbers: Floats) -> float:
+    return float(np.abs(numbers[np.isfinite(numbers)]).max(initial=0.0))
