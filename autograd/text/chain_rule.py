@@ -53,6 +53,7 @@ class _Symbols(dict[Value, str]):
         self.taken = {known(node, names) for node in nodes} | set(names.values())
         self.meanings: dict[str, Math] = {}
         self.made_up: list[Value] = []
+        self.abbreviations: set[Value] = set()  # made up for their length alone
 
     def get(self, node: Term) -> str | None:  # type: ignore[override]
         if graph.is_constant(node) or not known(node, self.names):
@@ -131,7 +132,8 @@ def _cut(
         used = {*graphs, *(x for n in graph.order(*graphs, skip=given) for x in n.operands)}
         for x, seen in given.items():
             if x in used and not graph.is_constant(x):
-                if x.op and "…" in symbols.expression(x, _SHORT):
+                if x.op and not symbols.get(x) and "…" in symbols.expression(x, _SHORT):
+                    symbols.abbreviations.add(x)
                     symbols.make_up(x, "v")
                 elif x.op is None and x.data != seen and not symbols.get(x):
                     symbols.names[x] = show(seen, 7)  # as the forward pass saw it
@@ -146,7 +148,9 @@ def _slopes_between_names(
     """Map each named value to its named users, each with its slope for that value."""
     users: dict[Value, dict[Value, Slope]] = defaultdict(dict)
     for node in reversed(path[1:]):
-        if symbols.get(node):
+        # An abbreviation is no reason to cut while the slope that reaches it is a mere constant.
+        constant_so_far = [[*slope.formula] for slope in users[node].values()] == [[Product()]]
+        if symbols.get(node) and not (node in symbols.abbreviations and constant_so_far):
             user, upstream = node, Slope({Product(): 1.0}, 1.0)
         else:
             [(user, upstream)] = users.pop(node).items()
@@ -192,7 +196,7 @@ def _equations(
 ) -> Iterator[Equation]:
     """Write one chain if there is a single route, and else each named value's gradient in turn."""
     root, wrt = path[-1], path[0]
-    named = [node for node in reversed(path) if node in users]
+    named = [node for node in reversed(path) if users.get(node)]
     if len(named) > MOST_LINES:
         raise TooLong
     gradients = graph.sweep(path, {root: 1.0})
@@ -207,7 +211,7 @@ def _equations(
     def slope(user: Value, node: Value, alone: bool) -> tuple[Side, Side, Side]:
         symbol = latex.partial(symbols.name(user), symbols.name(node))
         if any(user in above[other] for other in users[node]):  # there is a longer route too
-            symbol = Math(f"{symbol.text}|direct", rf"\left.{symbol.latex}\right|_\text{{direct}}")
+            symbol = latex.direct(symbol)
         formula, number = users[node][user]
         return [symbol], _formula(formula, symbols, alone), [_number(number)]
 

@@ -3,11 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from autograd.graph import require_value
+import numpy as np
+
+from autograd.arrays import ArrayGraph, array_graph, uses_arrays
+from autograd.graph import order, require_value
 from autograd.support.floats import decimals, quiet
 from autograd.text.chain_rule import chain_rule
 from autograd.text.equations import MOST_LINES, Equation, TooLong, lines
-from autograd.text.naming import given_names
+from autograd.text.matrix_rules import matrix_rules
+from autograd.text.naming import Names, caller_variables, given_names
 from autograd.value import Value
 
 
@@ -20,20 +24,23 @@ class Derivation:
             for part in (definitions, equations)
             if part
         ]
-        if sum(map(len, self._parts)) > MOST_LINES:
+        if repr(self).count("\n") >= MOST_LINES:
             raise TooLong
 
     @property
     def latex(self) -> str:
         """The source for a handout: an `align*` that may run over a page, and needs amsmath."""
-        return f"\\begingroup\\allowdisplaybreaks\n{self._repr_latex_()}\n\\endgroup"
+        align = f"\\begin{{align*}}\n{self._rows()}\n\\end{{align*}}"
+        return f"\\begingroup\\allowdisplaybreaks\n{align}\n\\endgroup"
 
     def _repr_latex_(self) -> str:
-        parts = (
+        return f"$\\displaystyle \\begin{{aligned}}\n{self._rows()}\n\\end{{aligned}}$"
+
+    def _rows(self) -> str:
+        return " \\\\[1ex]\n".join(
             " \\\\\n".join(f"{left.latex if left else ''} &{right.latex}" for left, right in part)
             for part in self._parts
         )
-        return "\\begin{align*}\n" + " \\\\[1ex]\n".join(parts) + "\n\\end{align*}"
 
     def __repr__(self) -> str:
         rows: list[str] = []
@@ -58,6 +65,38 @@ def derivation(
     Raises a `ValueError` if the result is longer than a page.
     """
     require_value(root, "the root")
+    if not isinstance(wrt, Value | np.ndarray):
+        raise TypeError(f"the variable must be a Value or an Array, but got {type(wrt).__name__}")
     with decimals(digits), quiet():
-        require_value(wrt, "the variable")
-        return Derivation(*chain_rule(root, wrt, given_names(names)))
+        found = given_names(names)
+        if isinstance(wrt, Value) and not uses_arrays(order(root)):
+            return Derivation(*chain_rule(root, wrt, found))
+
+        with decimals(None):  # `digits` rounds results, not the constants of a rule
+            arrays = array_graph(root, _array_names(names or {}))
+        variable, index = arrays.find(wrt) or (None, None)
+        if variable and index is None and variable is not arrays.variables[-1]:
+            return Derivation(*matrix_rules(arrays, variable))
+        if isinstance(wrt, Value):
+            return Derivation(*chain_rule(root, wrt, _entry_names(arrays) | found))
+    raise ValueError(
+        "the root was not computed from this array as a whole. Ask for one entry, as in "
+        "derivation(L, W[0, 1]). If a notebook cell made the array again, also run the cells "
+        "that use it"
+    )
+
+
+def _array_names(names: Mapping[Any, Any]) -> dict[str, object]:
+    """Add the caller's variables to `names`, without those that `names` calls something else."""
+    given = dict((a, b) if isinstance(a, str) else (str(b), a) for a, b in names.items())
+    renamed = {id(x) for x in given.values()}
+    return {name: x for name, x in caller_variables().items() if id(x) not in renamed} | given
+
+
+def _entry_names(arrays: ArrayGraph) -> Names:
+    return {
+        x: variable.name + (str(list(index)).replace(" ", "") if index else "")
+        for variable in reversed(arrays.variables)
+        for index, x in np.ndenumerate(variable.entries)
+        if isinstance(x, Value) and not x.label
+    }

@@ -44,7 +44,9 @@ class TooLong(ValueError):  # noqa: N818
 def joined(sign: Math, sides: Iterable[Side]) -> Side:
     """Make a sum or a product of several sides."""
     pieces: Side = []
-    for first, *rest in sides:
+    for side in sides:
+        whole = Math("", "").join(side)
+        first, *rest = [whole] if len(whole.text) < _WIDTH - 10 else side  # break only long ones
         pieces += [sign + first if pieces else first, *rest]
     return pieces
 
@@ -59,7 +61,7 @@ def lines(equation: Equation) -> Iterator[Line]:
     for k, (first, *rest) in sides:
         for piece in [EQUALS + first, *rest]:
             starts = piece.text.startswith(EQUALS.text)
-            wanted = starts and is_long and k in equation.new_lines
+            wanted = starts and ((is_long and k in equation.new_lines) or "\n" in piece.text)
             if right.text and (wanted or _width(right + piece) > _WIDTH):
                 yield Line(left, right)
                 left, right = None, Math("", "") if starts else Math("  ", r"\quad {}")

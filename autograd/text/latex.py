@@ -70,6 +70,16 @@ def partial(top: Math, bottom: Math) -> Math:
     return Math(f"∂{top.text}/∂{bottom.text}", latex)
 
 
+def direct(slope: Math) -> Math:
+    """Mark a slope as that of the direct route alone, where it would read as the whole gradient."""
+    return Math(f"{slope.text}|direct", rf"\left.{slope.latex}\right|_\text{{direct}}")
+
+
+def code(source: str) -> Math:
+    """Write a piece of Python."""
+    return Math(source, rf"\mathtt{{{_characters(source)}}}")
+
+
 def typeset(text: str, symbols: Mapping[str, Math] | None = None) -> Math:
     """Typeset what `notation` wrote. A character that is a key of `symbols` stands for a name."""
     symbols = symbols or {}

@@ -1,10 +1,14 @@
 """`derivation`: every side of every equation is the gradient, and pdflatex takes the result."""
 
+import io
 import math
 import random
 import re
+import runpy
 import shutil
 import subprocess
+from contextlib import redirect_stdout
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -103,6 +107,16 @@ def test_each_line_for_each_weight_of_a_net(activation):
         assert_each_line_is_the_gradient(derivation(E, weight, digits=12), values, weight.grad)
 
 
+def test_a_classifiers_first_weight_fits_on_a_page():
+    random.seed(0)
+    model = nn.MLP(64, [32, 10], activation="tanh")
+    L = nn.cross_entropy(model([0.5] * 64), 3)
+    L.backward()
+    worked = str(derivation(L, model.parameters()[0]))
+    assert "∂L/∂z1[9] = exp(z1[9] − v₁) = " in worked
+    assert worked.endswith(f"= {model.parameters()[0].grad:.4g}")
+
+
 FORMULAS = [
     lambda m, w, x: w * w + w * x + w,
     lambda m, w, x: sum((w * k - x) ** 2 for k in range(1, 8)) / 7,
@@ -171,6 +185,55 @@ def test_the_edges_of_what_can_be_asked():
         derivation(L, w, digits=-1)
 
 
+def two_layers(array, m):
+    """Return the variables of a two-layer net with a penalty, written with NumPy or PyTorch."""
+    rng = np.random.default_rng(0)
+    constant = np.asarray if m is np else torch.tensor
+    X, Y = constant(rng.normal(size=(4, 2))), constant(rng.normal(size=(4, 2)))
+    W1, b1, W2, c = (array(rng.normal(size=shape)) for shape in [(2, 3), 3, (3, 2), ()])
+    Z1 = X @ W1 + b1
+    A1 = m.tanh(Z1)
+    P = A1 @ W2 + c
+    L = ((P - Y) ** 2).mean() + 0.125 * (W1**2).sum()
+    return dict(X=X, Y=Y, W1=W1, b1=b1, W2=W2, c=c, Z1=Z1, A1=A1, P=P, L=L)  # noqa: C408
+
+
+@pytest.mark.parametrize("wrt", ["W1", "b1", "W2", "c", "Z1"])
+def test_each_matrix_rule_evaluates_to_pytorchs_gradient(wrt):
+    ours = two_layers(lambda x: autograd.array(x) if x.ndim else Value(x), np)
+    theirs = two_layers(lambda x: torch.tensor(x, requires_grad=True), torch)
+    known = {name: x.detach().numpy() for name, x in theirs.items()} | {"sum": np.sum}
+    text = str(derivation(ours["L"], ours[wrt], names=ours, digits=10))
+    in_python = str.maketrans({"ᵀ": ".T", "²": "**2", "−": "-", "·": "*", "⊙": "*"})
+    for left, rule, numbers in equations(re.sub(r",\n +", ", ", text)):
+        rule = rule.replace("∂L/∂", "d").translate(in_python)
+        name = left.removeprefix("∂L/∂")
+        [expected] = torch.autograd.grad(theirs["L"], theirs[name], retain_graph=True)
+        known[f"d{name}"] = eval(rule, known)
+        np.testing.assert_allclose(np.squeeze(known[f"d{name}"]), expected, atol=1e-12)
+        np.testing.assert_allclose(eval(numbers), expected, atol=1e-9)
+    assert name == wrt
+
+
+def test_one_entry_of_an_array_is_derived_in_scalars():
+    net = two_layers(autograd.array, np)
+    net["L"].backward()
+    worked = derivation(net["L"], net["W2"][1, 0], digits=3)
+    assert "∂L/∂P[0,0] · A1[0,1] +" in str(worked)
+    assert str(worked).endswith(f"= {net['W2'].grad[1, 0]:.3f}")
+    with pytest.raises(ValueError, match="not computed from this array"):
+        derivation(net["L"], autograd.array(np.ones(2)))
+
+
+def test_the_manual_shows_what_is_printed(tmp_path):
+    text = (Path(__file__).parents[2] / "docs" / "derivations.md").read_text(encoding="utf-8")
+    code, shown = ("".join(re.findall(f"```{x}\n(.*?)```", text, re.S)) for x in ("python", "text"))
+    (tmp_path / "page.py").write_text(code, encoding="utf-8")
+    with redirect_stdout(io.StringIO()) as printed:
+        runpy.run_path(str(tmp_path / "page.py"))
+    assert printed.getvalue() == shown
+
+
 def pdflatex(folder, *derivations):
     """Return the log of a run of pdflatex on a handout with these in it."""
     body = "\n".join(worked.latex for worked in derivations)
@@ -192,6 +255,8 @@ def test_a_handout_compiles_and_stays_within_its_margins(tmp_path):
     worked = [derivation(f(autograd, w, x), w) for f in FORMULAS]
     E, _, model = net([3, 4, 4, 2], "tanh")
     worked += [derivation(E, weight) for weight in model.parameters()[::9]]
+    arrays = two_layers(autograd.array, np)
+    worked += [derivation(arrays["L"], arrays[x], names={"θ_%": arrays[x]}) for x in ("W1", "b1")]
     assert "Overfull" not in pdflatex(tmp_path, *worked)
 
 
