@@ -13,45 +13,56 @@ from statistics import median
 import numpy as np
 
 QUIET = {"epochs": 1, "progress": False}
+STARTED = "digits", "mnist", "lenet"
+# Words, sentences and the longest length: the job of jobs.py, then ten times each in turn.
+TAGGERS = (5000, 1000, 60), (50_000, 1000, 60), (5000, 10_000, 60), (5000, 1000, 600)
 
 
 def start_up(name: str, data: str) -> dict[str, float]:
-    """Time all that comes before the second training step, and then a second `fit`."""
+    """Time all that comes before the second training step."""
     X, y = np.load(data).values()
     marks = [time.perf_counter()]
-    from nets import WORK
+    from nets import JOBS
 
     import autograd.compiled.run.kernel  # noqa: F401 (Numba's import counts as one)
 
     marks.append(time.perf_counter())
-    work = WORK[name]
+    work = JOBS[name]
     model = work.model()
     marks.append(time.perf_counter())
-    for _ in range(2):
-        work.fit(model, X[: work.batch], y[: work.batch], 1)
-        marks.append(time.perf_counter())
+    work.fit(model, X[: work.batch], y[: work.batch], 1)
+    marks.append(time.perf_counter())
     work.fit(model, X, y, 1)
-    parts = dict(zip(["import", "model", "first fit", "second fit"], np.diff(marks), strict=True))
+    parts = dict(zip(["import", "model", "fit"], np.diff(marks), strict=True))
     return {"start-up": marks[3] - marks[0], **parts}
 
 
-def growth(shape: str, size: str, rows: str) -> dict[str, float]:
-    """Time one epoch, trace included, of a wide net or of a long recurrence."""
+def growth(size: str, rows: str) -> dict[str, float]:
+    """Time one epoch, trace included, of a wide net."""
     import nn
 
     nn.fit(nn.Neuron(1), [0.0], [0.0], **QUIET)  # loads Numba and the kernel
     before = peak()
-    if shape == "wide":
-        model, sample = nn.MLP(64, [int(size), 1]), (64,)
-    else:
-        model, sample = (
-            nn.Sequential(nn.Recurrent(nn.GRUCell(1, 8)), nn.Linear(8, 1)),
-            (int(size), 1),
-        )
-    X = np.random.default_rng(0).normal(size=(int(rows), *sample))
+    model = nn.MLP(64, [int(size), 1])
+    X = np.random.default_rng(0).normal(size=(int(rows), 64))
     start = time.perf_counter()
     nn.fit(model, X, np.zeros(len(X)), **QUIET)
     return {"fit": time.perf_counter() - start, "added MB": peak() - before}
+
+
+def tagger(words: str, count: str, longest: str) -> dict[str, float]:
+    """Time the tagger's whole job, from building the model to the last epoch."""
+    from nets import tagging
+
+    import nn
+
+    nn.fit(nn.Neuron(1), [0.0], [0.0], **QUIET)  # loads Numba and the kernel
+    work = tagging(int(words), int(count), int(longest))
+    X, y = work.data()
+    start = time.perf_counter()
+    model = work.model()
+    work.fit(model, X, y, work.epochs)
+    return {"job": time.perf_counter() - start}
 
 
 def refusal(operands: str) -> dict[str, float]:
@@ -84,30 +95,30 @@ def report(title: str, *arguments: object, runs: int = 3, cache: Path) -> None:
     results = [json.loads(subprocess.check_output(command, env=environment)) for _ in range(runs)]
     medians = {key: median(result[key] for result in results) for key in results[0]}
     shown = [f"{k} {x:,.0f}" if "MB" in k else f"{k} {x:.2f} s" for k, x in medians.items()]
-    print(f"{title:32}{', '.join(shown)}", flush=True)
+    print(f"{title:40}{', '.join(shown)}", flush=True)
 
 
 def main(folder: Path) -> None:
     # A child's peak memory starts at its parent's size, so the data is loaded in a child too.
-    names = subprocess.check_output([sys.executable, __file__, "export", folder]).split()
+    subprocess.check_call([sys.executable, __file__, "export", folder])
     cache = folder / "cache"
     report("digits, cold cache", "start_up", "digits", folder / "digits.npz", runs=1, cache=cache)
-    for name in map(bytes.decode, names):
+    for name in STARTED:
         report(f"{name}, warm cache", "start_up", name, folder / f"{name}.npz", cache=cache)
+    for words, count, longest in TAGGERS:
+        title = f"{words:,} words, {count:,} rows of 3 to {longest}"
+        report(title, "tagger", words, count, longest, runs=1, cache=cache)
     for size, rows in (400, 20_000), (4000, 20_000), (400, 200_000):
-        report(f"64-{size}-1, {rows:,} rows", "growth", "wide", size, rows, cache=cache)
-    for size in 50, 500:
-        report(f"GRU of 8, {size} steps, 2,000 rows", "growth", "long", size, 2000, cache=cache)
+        report(f"64-{size}-1, {rows:,} rows", "growth", size, rows, runs=1, cache=cache)
     for operands in 2, 1000:
         report(f"endless, {operands} edges a node", "refusal", operands, runs=1, cache=cache)
 
 
 def export(folder: str) -> None:
-    from nets import WORK
+    from nets import JOBS
 
-    for name, work in WORK.items():
-        np.savez(Path(folder, name), *work.data())
-        print(name)
+    for name in STARTED:
+        np.savez(Path(folder, name), *JOBS[name].data())
 
 
 if __name__ == "__main__":

@@ -10,13 +10,11 @@ from typing import Any, NamedTuple
 
 from autograd import ops
 from autograd.compiled.lower.simplify import (
-    DETACH,
     GATHER,
     WEIGHTED,
     Node,
     Operand,
     Operation,
-    Vector,
     simplify,
 )
 from autograd.compiled.padded import present
@@ -36,7 +34,7 @@ class Bundle(NamedTuple):
 
     op: Operation
     time: int
-    results: Sequence[Operand]
+    results: Sequence[Any]
     columns: list[tuple[Any, ...]]
 
 

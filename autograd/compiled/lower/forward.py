@@ -21,7 +21,7 @@ from autograd.support.floats import number
 from autograd.support.rules import values_as_numbers
 from autograd.value import Value
 
-Bound = dict[Value, Refs]  # the column that each node of a rule stands for
+Bound = dict[Value | float, Refs]  # the column that each node of a rule stands for
 Result = TypeVar("Result")
 
 _DIRECT = {
@@ -77,6 +77,7 @@ class Forward(Builder):
         elif is_custom(op):
             results = self.inline(nodes[0], {}, 1)
         else:
+            assert isinstance(op, Op)
             results = self._apply(op, list(map(self.refs.of, columns)))
         self.refs.update(zip(nodes, results, strict=True))
 

@@ -16,8 +16,8 @@ from autograd.compiled.lower.forward import Forward
 from autograd.compiled.run.codes import CHUNK
 from autograd.compiled.trace.tracer import Trace
 
-_MOST_LANES = 64
-_MEMORY = 64 << 20  # bytes of slots for a thread: a larger tape gets fewer lanes
+# Bytes of slots for a thread. A tape gets 64 lanes if they fit in the first, else 32 or what fits.
+_CACHE, _MEMORY = 4 << 20, 64 << 20
 
 
 class Tape:
@@ -40,7 +40,8 @@ class Tape:
         reads = np.fromiter(chain.from_iterable(x.reads for x in out.instructions), np.int32)
         slots = _assign_slots(out, reads, outputs, len(trace.inputs))
         count = int(slots.max()) + 1
-        self.lanes = min(_MOST_LANES, max(1, _MEMORY // (count * 8 * CHUNK)) * CHUNK)
+        most = 64 if count * 8 * 64 <= _CACHE else 32
+        self.lanes = min(most, max(1, _MEMORY // (count * 8 * CHUNK)) * CHUNK)
         # An odd number of cache lines, so that slots spread over all of the cache's sets.
         stride = ((self.lanes // CHUNK) | 1) * CHUNK
         self.size = count * stride

@@ -10,6 +10,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from autograd.compiled.rows import Floats, Ints
 from autograd.compiled.run import codes as c
 from autograd.compiled.run import products
 from autograd.compiled.run.codes import CHUNK
@@ -28,7 +29,7 @@ from autograd.compiled.run.simd import (
     store,
 )
 
-Floats, Indices, Ints = NDArray[np.float64], NDArray[np.int32], NDArray[np.intp]
+Indices = NDArray[np.int32]
 
 
 @helper

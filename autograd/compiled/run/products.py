@@ -57,7 +57,7 @@ def _weighted_sums(lanes: int) -> Callable[..., None]:
                 s0 = fma(scalars[w0[k]], load(memory, inputs[k]), s0)
             store(memory, out[j], s0)
 
-    return helper(run)  # type: ignore[no-any-return]
+    return helper(run)
 
 
 _broad_sums, _narrow_sums = _weighted_sums(_BROAD), _weighted_sums(CHUNK)

@@ -1,6 +1,7 @@
 """The compiled path gives what eager `backward` gives."""
 
 import math
+import operator
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,7 +10,9 @@ import pytest
 import autograd
 import nn
 from autograd import Op, Value, compile, dot, grad, ops, pick, total
+from autograd.compiled import lookup
 from autograd.compiled.lower import tape
+from autograd.compiled.program import Program
 from autograd.compiled.run import machine
 from autograd.support.floats import quiet
 
@@ -191,3 +194,55 @@ def test_several_threads_may_compile_at_once():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(slope, range(1, 20))) == [2 * k for k in range(1, 20)]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_chains_of_products_and_sums(seed):
+    weights, captured = [Value(w) for w in normal(12)], Value(0.4)
+
+    def f(x):
+        rng = np.random.default_rng(seed)
+        nodes = [Value(1.0) * v for v in x]
+
+        def one_of(items):
+            return items[rng.integers(len(items))]
+
+        for _ in range(12):
+            chain = one_of([0, 1.5, *weights[:2], *nodes])
+            for _ in range(rng.integers(1, 6)):
+                factor, other = one_of([*weights, captured, 2.0]), one_of([*nodes, weights[0]])
+                term = one_of([factor * other, other * factor, other * other, other])
+                chain = one_of([chain + term, term + chain, total([chain, term])])
+                if rng.random() < 0.2:  # a part of the chain that is used again
+                    nodes.append(one_of([chain, term]))
+            nodes.append(chain.sin())
+        return total(nodes)
+
+    assert_matches_eager(f, weights, normal(9, 3))
+
+
+def test_a_layer_written_with_sum_gets_the_instructions_of_dot():
+    weights = [Value(w) for w in normal(20)]
+    rows = [weights[k : k + 4] for k in range(0, 16, 4)]
+
+    def instructions(neuron):
+        def f(x):
+            return total([neuron(w, x, b).tanh() for w, b in zip(rows, weights[16:], strict=True)])
+
+        return Program(f, [[normal(4)]], weights, gradient=True).tape.packed[0].tolist()
+
+    expected = instructions(dot)
+    assert instructions(lambda w, x, b: sum(map(operator.mul, w, x), b)) == expected
+    assert instructions(lambda w, x, b: sum(map(operator.mul, x, w)) + b) == expected
+
+
+def test_a_table_may_mix_parameters_with_other_leaves_or_hold_computed_values():
+    weights = [Value(w) for w in normal(3)]
+    table = np.array([[weights[0], Value(2.0)], [weights[1], weights[0]], [3.0, weights[2]]])
+
+    def f(i, j):
+        if not isinstance(i, Value):
+            return dot(table[int(i)], (table * weights[1])[int(j)]) + Value(0.0)
+        return dot(lookup(table, i), lookup(table * weights[1], j)) + Value(0.0)
+
+    assert_matches_eager(f, weights, [0, 1, 2, 2, 1], [1, 1, 0, 2, 2])
