@@ -157,6 +157,7 @@ def describe(x: object, role: str) -> str:
 def entries_of(x: object) -> Entries:
     """Return a plain array: of `Value`s if `x` holds any, and else of floats."""
     entries = np.asarray(x)
+    refuse_large(0, entries.size)
     if entries.dtype != object:
         return numbers(x)
     if isinstance(x, Value) or hasattr(x, "_views"):
