@@ -1,4 +1,4 @@
-"""The eager engine against micrograd, on the same programs: `python benchmarks/eager.py`."""
+"""The eager engine against micrograd and plain object arrays: `python benchmarks/eager.py`."""
 
 import gc
 import math
@@ -13,6 +13,7 @@ from typing import Any
 
 import micrograd.engine
 import micrograd.nn
+import numpy as np
 from nets import moons
 
 import autograd
@@ -61,7 +62,24 @@ def bytes_a_node(Value: Any) -> float:
     return size / 9000
 
 
-def compare(title: str, ours: Callable[[], Any], theirs: Callable[[], Any], rounds: int) -> None:
+def two_layers(make: Callable[[np.ndarray], Any], width: int = 48) -> tuple[float, float]:
+    """Make a two-layer net in NumPy, and run it forward and backward on as many rows."""
+    rows, targets, *weights = np.random.default_rng(0).normal(size=(4, width, width)) / 4
+    start = time.perf_counter()
+    W1, W2 = map(make, weights)
+    hidden = np.tanh(rows @ W1)
+    loss = ((hidden @ W2 - targets) ** 2).mean()
+    loss.backward()
+    return time.perf_counter() - start, W1[0, 0].grad
+
+
+def compare(
+    title: str,
+    ours: Callable[[], Any],
+    theirs: Callable[[], Any],
+    rounds: int,
+    peer: str = "micrograd",
+) -> None:
     times: tuple[list[float], list[float]] = [], []
     for _ in range(rounds):
         results = []
@@ -72,7 +90,7 @@ def compare(title: str, ours: Callable[[], Any], theirs: Callable[[], Any], roun
             results.append(result)
         assert math.isclose(*results, rel_tol=1e-9), results
     a, b = map(median, times)
-    print(f"{title}: stepgrad {a * 1e6:,.2f} µs, micrograd {b * 1e6:,.2f} µs, {b / a:.2f}×")
+    print(f"{title}: stepgrad {a * 1e6:,.2f} µs, {peer} {b * 1e6:,.2f} µs, {b / a:.2f}×")
     print(f"  both give {results[0]:.8f}")
 
 
@@ -83,3 +101,6 @@ if __name__ == "__main__":
     compare("moons, a step", our_steps, partial(moons_steps, Theirs, micrograd.nn.MLP), 7)
     compare("chain, a node", partial(chain_time, Ours), partial(chain_time, Theirs), 101)
     print(f"bytes a node: stepgrad {bytes_a_node(Ours):.0f}, micrograd {bytes_a_node(Theirs):.0f}")
+    arrays = partial(two_layers, autograd.array)
+    objects = partial(two_layers, np.frompyfunc(autograd.Value, 1, 1))
+    compare("two layers of 48 in NumPy", arrays, objects, 7, peer="plain object arrays")

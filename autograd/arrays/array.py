@@ -57,7 +57,7 @@ def array(data: Any, label: str = "") -> Array:
     return result
 
 
-def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+def _method(function: Any) -> Callable[..., Any]:
     def method(self: Array, *arguments: Any, **options: Any) -> Any:
         return function(self, *arguments, **options)
 
@@ -143,7 +143,7 @@ class Array(np.ndarray[Any, np.dtype[np.object_]]):
     max, min, argmax, argmin = map(_method, (np.max, np.min, np.argmax, np.argmin))
     dot, clip, any, all = map(_method, (np.dot, np.clip, np.any, np.all))
 
-    def astype(self, dtype: Any, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+    def astype(self, dtype: Any, *arguments: Any, **options: Any) -> Any:
         """Copy the array. Its entries stay `Value`s, whose numbers are always float64."""
         if np.dtype(dtype).kind in "fO":
             return self.copy()
@@ -209,13 +209,13 @@ class Mask(Array):
 
     _is_mask = True  # as an index, it does not stand for the places 0 and 1
 
-    def __invert__(self) -> Any:  # type: ignore[override]
+    def __invert__(self) -> Any:
         return np.logical_not(self)
 
-    def __and__(self, other: Any) -> Any:  # type: ignore[override]
+    def __and__(self, other: Any) -> Any:
         return np.logical_and(self, other)
 
-    def __or__(self, other: Any) -> Any:  # type: ignore[override]
+    def __or__(self, other: Any) -> Any:
         return np.logical_or(self, other)
 
 

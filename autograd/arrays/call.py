@@ -22,16 +22,16 @@ class Call:
         return call.gives([neuron(x) for neuron in neurons])
     """
 
-    def __init__(self, name: str, *operands: object) -> None:
+    def __init__(self, name: str, *operands: object, rule: Rule | None = None) -> None:
         self._stack, self._group = ExitStack(), None
         if is_recorded():
             line = line_of(name, operands)
             with watching(line):
-                rule = TABLE[name].backward if name in TABLE else _RULES.get(name)
+                rule = rule or (TABLE[name].backward if name in TABLE else _RULES.get(name))
                 self._group = Group(name, *operands, rule=rule)
             self._group.site, self._group.is_layer = line.site, True
             if name == "linear":
-                rows = _ROWS[: np.ndim(operands[0]) - 1]
+                rows = _ROWS[: np.asarray(operands[0]).ndim - 1]
                 self._group.letters = rows + "i", "oi", rows + "o"
 
     def __enter__(self) -> "Call":

@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from autograd import ops
 from autograd.arrays.groups import Entries, Group, describe, entries_of, refuse_large
-from autograd.arrays.terms import NEG, Shape, Term, as_term, call, indicator, ones, reshaped
+from autograd.arrays.terms import DIV, NEG, Shape, Term, as_term, call, indicator, ones, reshaped
 from autograd.op import Op
 from autograd.value import Value
 
 Scalar = Value | float
 
 
-class Elementwise(NamedTuple):
+@dataclass(frozen=True)
+class Elementwise:
     """A function of scalars. Its slopes, written as an `Op`'s are, serve only to explain it."""
 
     name: str
@@ -63,13 +65,19 @@ def summed(term: Term, axes: Sequence[int]) -> Term:
     """The sum of a term over some axes, which stay with length 1."""
     if term.form is NEG:
         return -summed(-term, axes)
+    if term.form is DIV:
+        top, bottom = term.parts
+        padded = (1,) * (len(term.shape) - len(bottom.shape)) + bottom.shape
+        if top.shape == term.shape and all(
+            padded[k] == 1 for k in axes
+        ):  # the same divisor all along the sum
+            return summed(top, axes) / bottom
     value = term.value.sum(tuple(axes), keepdims=True)
     if len(axes) == len(term.shape) > 1:
         return call("sum", value, term, note="summed over all entries")
     note = f"summed over {'axes' if axes[1:] else 'axis'} {' and '.join(map(str, axes))}"
-    return call(
-        "sum", value, term, options=f"axis={tuple(axes) if axes[1:] else axes[0]}", note=note
-    )
+    axis = tuple(axes) if axes[1:] else axes[0]
+    return call("sum", value, term, options=f"axis={axis}", note=note)
 
 
 def spread(term: Term, shape: Shape) -> Term:

@@ -67,8 +67,7 @@ def array_graph(
     constants = {variable: _constants(region) for variable, region in regions.items()}
     variables = list(dict.fromkeys(x for each in regions for x in (*constants[each], each)))
     tell_apart(variables, {x for x in variables if x not in regions or not regions[x].sources})
-    for variable in regions:
-        variable.gradient = np.full(variable.shape, float(variable is root))
+    regions[root].upstream += 1
 
     for variable, region in reversed(regions.items()):
         contributions = region.contributions()
@@ -78,7 +77,7 @@ def array_graph(
         for source in constants[variable]:
             variable.links.append(Link(source, region, np.zeros(source.shape), None))
         for source, contribution in contributions.items():
-            source.gradient = np.asarray(source.gradient + contribution)
+            regions[source].upstream += contribution
             variable.links.append(Link(source, region, contribution, rules.get(source)))
     return ArrayGraph(variables, [link for x in reversed(variables) for link in x.links], found)
 
@@ -94,9 +93,10 @@ def _regions(root: Variable, found: Variables) -> dict[Variable, Region]:
                 regions[variable] = Region(variable, found, taken)
                 waiting += regions[variable].sources
         # A result that two variables use needs a gradient of its own, though it has no name.
-        if shared := {group for region in regions.values() for group in region.shared}:
+        shared = {group for region in regions.values() for group in region.shared}
+        if shared:
             for group in shared:
-                found.claim_result(group)
+                found.claim(group.result)
             continue
         try:
             return _as_in_the_code(root, regions)

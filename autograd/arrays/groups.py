@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -128,8 +128,8 @@ def line_of(function: str, arguments: Sequence[object]) -> Line:
     if site.function not in ("", function) or len(texts) != len(arguments):
         texts = [name_in(frame, x) if isinstance(x, np.ndarray) else "" for x in arguments]
     direct = site.direct and site.function in ("", function)
-    site = Site(**{**vars(site), "direct": direct})
-    unnamed = Site(**{**vars(site), "tail": None})
+    site = replace(site, direct=direct)
+    unnamed = replace(site, tail=None)
     return Line(site, unnamed, dict(zip(map(id, arguments), texts, strict=True)))
 
 

@@ -26,7 +26,7 @@ class Link:
         self._region = region
         self._places: dict[tuple[Group, int], dict[Value, int]] = {}
         # The numbers come from the scalar sweep. A rule is shown only if it gives the same.
-        sizes = np.abs(np.append(contribution, self.target.gradient))
+        sizes = np.abs(np.append(contribution, region.upstream))
         noise = 1e-9 * sizes[np.isfinite(sizes)].max(initial=0)
         agrees = rule and np.allclose(rule.evaluate(), contribution, 1e-7, noise, equal_nan=True)
         self.rule = rule if agrees else None

@@ -31,7 +31,7 @@ def contract(left: str, right: str, out: str, a: object, b: object) -> Entries:
     shared = [letter for letter in left if letter not in out]
 
     def runs(entries: Entries, letters: str) -> Entries:
-        """Gather the numbers of each `dot` in a tuple, in an array that broadcasts to the result."""
+        """Gather the numbers of each `dot` in a tuple. The tuples broadcast to the result."""
         kept = [letter for letter in out if letter in letters]
         shape = [lengths[letter] if letter in letters else 1 for letter in out]
         moved = entries.transpose([letters.index(letter) for letter in kept + shared])
@@ -193,8 +193,9 @@ def tensordot(a: object, b: object, axes: Any = 2) -> Entries:
     m, n = entries_of(a).ndim, entries_of(b).ndim
     letters = ascii_letters[8:] + ascii_letters[:8]  # i, j, k first
     left, right = letters[:m], list(letters[m : m + n])
-    pairs = (range(m - axes, m), range(axes)) if np.isscalar(axes) else map(np.atleast_1d, axes)
-    for i, j in zip(*pairs, strict=True):
+    if isinstance(axes, int):
+        axes = range(m - axes, m), range(axes)
+    for i, j in zip(*map(np.atleast_1d, axes), strict=True):
         right[j] = left[i]
     out = [k for k in (*left, *right) if (k in left) != (k in right)]
     return contract(left, "".join(right), "".join(out), a, b)

@@ -29,6 +29,7 @@ class Region:
         self.edges: dict[Value, list[tuple[int, End, float]]] = {}
         self.sources: dict[Variable, None] = {}
         self.shared: set[Group] = set()
+        self.upstream = variable.gradient = np.zeros(variable.shape)  # its users add to it
         taken_from = Operand(np.empty(0), views=variable.views)
         self.own_stand_ins = self._spots(found.stand_ins([taken_from]))
         self.starts = [
@@ -61,6 +62,7 @@ class Region:
 
     def _walk(self, taken: dict[Group, Variable]) -> None:
         stack = list(self.starts)
+        ends: dict[Group | None, dict[Value | float, End | None]] = {}
         while stack:
             node = stack.pop()
             if isinstance(node, Spot):
@@ -68,16 +70,20 @@ class Region:
             if not isinstance(node, Value) or node in self.edges:
                 continue
             group = self.found.group.get(node)
-            if group and taken.setdefault(group, self.variable) is not self.variable:
-                if node in self.found.home:
-                    self.shared.add(group)
-                    continue
+            is_taken = group and taken.setdefault(group, self.variable) is not self.variable
+            if group and is_taken and node in self.found.home:
+                self.shared.add(group)
+                continue
             if group and group not in self.stand_ins:
                 self.stand_ins[group] = self._spots(self.found.stand_ins(group.operands))
-            stand_ins = self.stand_ins[group]
-            ends = [(i, self.end(x, stand_ins), slope) for i, x, slope in edges(node)]
-            self.edges[node] = [(i, end, slope) for i, end, slope in ends if end is not None]
-            stack += [end for _, end, _ in reversed(ends)]
+            # The entries of a product share their operands, so look each one up once.
+            known = ends.setdefault(group, {})
+            new = [x for x in node.operands if x not in known]
+            known.update((x, self.end(x, self.stand_ins[group])) for x in new)
+            stack += [known[x] for x in reversed(new)]
+            self.edges[node] = [
+                (i, end, slope) for i, x, slope in edges(node) if (end := known[x]) is not None
+            ]
 
     @cached_property
     def nodes(self) -> list[Value]:
@@ -86,9 +92,8 @@ class Region:
 
     def contributions(self) -> dict[Variable, Floats]:
         """Pass the variable's gradient back through the region, to each of its sources."""
-        assert self.variable.gradient is not None
         start: dict[End | None, float] = {}
-        for end, upstream in zip(self.starts, self.variable.gradient.ravel().tolist(), strict=True):
+        for end, upstream in zip(self.starts, self.upstream.ravel().tolist(), strict=True):
             start[end] = start.get(end, 0.0) + upstream
         gradients = sweep(self.nodes, start, edges=self.edges.__getitem__)  # type: ignore[arg-type]
         arrived = {source: np.zeros(source.shape) for source in self.sources}

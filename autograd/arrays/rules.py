@@ -33,8 +33,7 @@ class _NoMatrixFormError(Exception):
 def rules_of(region: Region, is_loss: bool) -> dict[Variable, Term]:
     """Write what each source gets from the region's variable. The loss's own gradient is 1."""
     variable, writer = region.variable, _Writer(region)
-    assert variable.gradient is not None
-    upstream = as_term(1) if is_loss else named("∇", variable.gradient, UPSTREAM)
+    upstream = as_term(1) if is_loss else named("∇", region.upstream, UPSTREAM)
     try:
         with np.errstate(all="ignore"):
             whole = Operand(variable.block, variable.site.expression)
@@ -49,7 +48,7 @@ class _Writer:
         self.region, self.found = region, region.found
         self.arrived: dict[Variable, list[Term]] = {}
         self.budget: float = _MOST_CALLS
-        self.noise = 1e-13 * np.abs(region.variable.gradient).max(initial=0)
+        self.noise = 1e-13 * np.abs(region.upstream).max(initial=0)
 
     def backward(self, operand: Operand, stand_ins: Mapping[Value, Spot], gradient: Term) -> None:
         """Pass an operand's gradient to the arrays behind it, and on to the variables."""

@@ -127,8 +127,8 @@ def _describe(node: ast.AST, source: Source, position: int | None) -> Site:
     match parent:
         case ast.Return() | ast.Lambda():
             return replace(site, returned=True, position=position)
-        case ast.Assign([ast.Tuple(targets), *_]) if position in range(len(targets)):
-            return replace(site, target=_name(targets[position]))
+        case ast.Assign([ast.Tuple(targets), *_]) if position is not None:
+            return replace(site, target=_name(targets[position]) if targets[position:] else "")
         case ast.Assign([target, *_]) | ast.AnnAssign(target) if position is None:
             return replace(site, target=_name(target))
         case ast.AugAssign(target) if op := _op_name(parent):

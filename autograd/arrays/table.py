@@ -21,8 +21,8 @@ def where(condition: object, x: object, y: object) -> Entries:
     """`np.where`, for which any number but 0 is true."""
     if entries_of(condition).dtype == object:
         return TABLE["where"](TABLE["abs"](condition), x, y)
-    is_mask = np.asarray(condition).dtype == bool
-    return TABLE["where"](condition if is_mask else np.not_equal(condition, 0), x, y)
+    mask = np.asarray(condition)
+    return TABLE["where"](condition if mask.dtype == bool else mask != 0, x, y)
 
 
 def clip(

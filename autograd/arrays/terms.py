@@ -53,7 +53,7 @@ def _latex_words(text: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """Arithmetic on terms makes terms, so an op's slope rule can run on them as it does on floats."""
+    """Arithmetic on terms makes terms, so a slope rule runs on them as it does on floats."""
 
     value: Floats
     form: Form
@@ -127,7 +127,7 @@ class Term:
             return as_term(float(self.value + other.value))
         if other.form is NEG:
             return self - other.parts[0]
-        if self.text() == other.text() and np.array_equal(self.value, other.value):
+        if self._is_same(other):
             return 2 * self
         return Term(self.value + other.value, ADD, (self, other._beside(self)))
 
@@ -135,7 +135,12 @@ class Term:
         other = as_term(other)
         if self._is_number and other._is_number:
             return as_term(float(self.value - other.value))
+        if self.form is other.form is DIV and self.parts[1]._is_same(other.parts[1]):
+            return (self.parts[0] - other.parts[0]) / self.parts[1]
         return Term(self.value - other.value, SUB, (self, other._beside(self)))
+
+    def _is_same(self, other: Term) -> bool:
+        return self.text() == other.text() and np.array_equal(self.value, other.value)
 
     def _beside(self, other: Term) -> Term:
         """Leave out a factor of ones where broadcasting against `other` does its work."""
@@ -274,6 +279,10 @@ def reshaped(term: Term, shape: Shape) -> Term:
         return term
     if term.form is NEG:
         return -reshaped(-term, shape)
+    if term.form is DIV and term.parts[0].shape == term.shape:
+        top, bottom = term.parts
+        if not bottom.shape or bottom.value.size == value.size:
+            return reshaped(top, shape) / (reshaped(bottom, shape) if bottom.shape else bottom)
     if value.squeeze().shape == term.value.squeeze().shape:
         return Term(value, SILENT, (term,))
     return call("reshape", value, term, options=shape_text(shape))

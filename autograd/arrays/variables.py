@@ -152,37 +152,36 @@ class Variables:
         """Make these entries a variable, if they are not one yet."""
         if not (variable := self.by_block.get(block)):
             variable = self.by_block[block] = Variable("", block, self.values(block), views=views)
-            group = self._by_result.get(block)
-            # `W[0, 0] = 1` makes a new leaf, but the array is still the same weights.
-            patched = any(self.is_constant(x) for x in block.entries)
+            is_own = self.is_result(variable) or self._is_patched_leaf(block)
             for entry, spot in variable.spots.items():
-                made_by = self.home.get(entry, (None,))[0]
-                if made_by is None and (entry not in self.owner and not self.is_constant(entry)):
+                is_loose = not (
+                    entry in self.home or entry in self.owner or self.is_constant(entry)
+                )
+                if is_loose or (is_own and self._makes(block, entry)):
                     self.owner[entry] = spot
-                elif made_by and made_by is group:
-                    self.owner[entry] = spot
-            if patched and self._is_patched_leaf(block):
-                self.owner.update(variable.spots)
         if name and not variable.name:
             variable.name, variable.site = name, site or variable.site
         return variable
 
-    def claim_result(self, group: Group) -> None:
-        """Make a call's result a variable, and the owner of its nodes."""
-        spots = self.claim(group.result).spots
-        self.owner.update((x, spot) for x, spot in spots.items() if self.group.get(x) is group)
+    def _makes(self, block: Block, entry: Value) -> bool:
+        """Tell whether an entry was made for this block. A call may pass some entries through."""
+        group = self._by_result.get(block)
+        return not group or self.home.get(entry, (None,))[0] is group
 
     def is_result(self, variable: Variable) -> bool:
         """Tell whether a variable is what one call gave."""
         return variable.block in self._by_result
 
     def _is_patched_leaf(self, block: Block) -> bool:
+        """`W[0, 0] = 1` makes a new leaf, but the array is still the same weights."""
+        if not any(map(self.is_constant, block.entries)):
+            return False
         homes = {self.home[x][0] for x in block.entries if x in self.home}
         leaves = all(isinstance(x, Value) and x.op is None for x in block.entries)
         return leaves and all(group.result.shape == block.shape for group in homes)
 
     def drop(self, variable: Variable) -> None:
-        """Give up a variable, though not the leaves that it owns."""
+        """Give up a variable. Its nodes then lie inside the variables that use them."""
         del self.by_block[variable.block]
         for entry, spot in variable.spots.items():
             if self.owner.get(entry) == spot:
@@ -269,7 +268,9 @@ class Variables:
         if not isinstance(block, Block) or not block.shape:
             return
         match = _VARIABLE.fullmatch(operand.text)
-        name = match[1] if match and not match[2] else ""
+        name = match[1] if match else ""
+        if match and match[2]:  # W.T names W
+            block = Block.of(np.array(block.entries, object).reshape(block.shape).T)
         if block in self.by_block:
             self.claim(block, name)
             return

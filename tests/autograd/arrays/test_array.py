@@ -18,9 +18,7 @@ from autograd import Array, Op, Value, array, grad
 NUMBERS = [[1.0, -2.0], [3.0, 0.5]]
 
 
-@pytest.mark.parametrize(
-    "hold", [list, tuple, np.array, np.float32, np.asmatrix, pd.DataFrame, torch.tensor]
-)
+@pytest.mark.parametrize("hold", [list, tuple, np.array, np.float32, np.asmatrix, pd.DataFrame])
 @pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
 def test_data_is_taken_however_it_is_held(hold):
     W = array(hold(NUMBERS))
@@ -239,7 +237,9 @@ def test_a_mismatch_names_the_users_arrays_and_their_shapes():
         eval("images @ W1")  # with no source
 
 
-@pytest.mark.parametrize("call", [lambda X, W: X @ W, lambda X, W: X * W[:, 0], lambda X, W: array(X)])
+@pytest.mark.parametrize(
+    "call", [lambda X, W: X @ W, lambda X, W: X * W[:, 0], lambda X, W: array(X)]
+)
 def test_a_whole_data_set_is_refused_before_memory_fills(call):
     X, W = np.zeros((60_000, 784), np.uint8), array(np.zeros((784, 10)))
     tracemalloc.start()

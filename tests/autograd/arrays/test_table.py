@@ -73,5 +73,7 @@ def test_compiled(case, order):
     compiled = autograd.compile(f, [entry for x in xs for entry in x.flat])
     shift = np.concatenate([(b - a).ravel() for a, b in zip(traced, point, strict=True)])
     compiled([0 * shift])
-    compiled.backward([shift])
+    for x in xs:
+        x.grad = 0
+    compiled([shift])
     assert_close([x.grad for x in xs], reference(case, point)[1 + order])
