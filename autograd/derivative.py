@@ -1,6 +1,6 @@
 """`grad`: backpropagation on `Value`s in place of floats, so that a derivative is a graph too."""
 
-from collections.abc import Iterable
+from collections import defaultdict
 from math import isfinite, isnan
 from typing import Any, overload
 
@@ -15,8 +15,7 @@ from autograd.support.shapes import shaped
 from autograd.text.notation import name_of
 from autograd.value import Value
 
-# The upstream gradient and the slope of each edge that arrives at a node.
-Arrivals = tuple[list[Term], list[Term]]
+Arrival = tuple[Term, Term]  # what an edge brings to a node: the upstream gradient and the slope
 
 
 class Derivative(scope):
@@ -61,8 +60,7 @@ def _derivatives(root: Value, variables: list[Value]) -> list[Value]:
 
     added = Derivative(root)
     with added, quiet():
-        gradients, at_leaves = sweep(nodes, variables)
-        gradients.update((leaf, _sum(*arrivals)) for leaf, arrivals in at_leaves.items())
+        gradients = _backpropagate(nodes, variables)
         results: dict[Value, Value] = {}  # each result, and its variable
         for variable in variables:
             result = gradients.get(variable, 0.0)
@@ -79,53 +77,46 @@ def _derivatives(root: Value, variables: list[Value]) -> list[Value]:
     return list(results)
 
 
-def sweep(
-    nodes: list[Value], variables: Iterable[Value]
-) -> tuple[dict[Value, Term], dict[Value, Arrivals]]:
-    """Backpropagate from the last of `nodes`, along the paths that lead to one of `variables`.
+def _backpropagate(nodes: list[Value], variables: list[Value]) -> dict[Value, Term]:
+    """Return the gradient of each node on a path from the root, which is last, to a variable.
 
-    Return the gradient of each inner node, and what arrives at each leaf, not yet summed.
+    This is `backward`'s loop, but a node gathers its terms and adds them at once, in one node.
     """
-    useful = downstream(nodes, variables)
-    arriving: dict[Value, Arrivals] = {node: ([], []) for node in nodes if node in useful}
-    arriving[nodes[-1]] = ([1.0], [1.0])
+    on_paths = downstream(nodes, variables)
+    arrivals: dict[Value, list[Arrival]] = defaultdict(list, {nodes[-1]: [(1.0, 1.0)]})
     gradients: dict[Value, Term] = {}
-    for node in reversed(nodes):
-        if node.op is None or node not in useful:
-            continue
-        upstream = gradients[node] = _sum(*arriving.pop(node))
-        operands, gate = node.operands, node.op.gate
-        wanted = [i for i, x in enumerate(operands) if x in useful]
-        for i, slope in zip(wanted, slope_graphs(node, wanted) if wanted else (), strict=True):
-            upstreams, slopes = arriving[operands[i]]
-            upstreams.append(_through_gate(slope, upstream) if gate else upstream)
-            slopes.append(1.0 if gate else slope)
-    return gradients, {node: arrivals for node, arrivals in arriving.items() if node in useful}
+    for node in filter(on_paths.__contains__, reversed(nodes)):
+        upstream = gradients[node] = _sum(arrivals.pop(node))
+        positions = [k for k, x in enumerate(node.operands) if x in on_paths]
+        if node.op and positions:
+            for k, slope in zip(positions, slope_graphs(node, positions), strict=True):
+                arrival = (
+                    (_through_gate(slope, upstream), 1.0) if node.op.gate else (upstream, slope)
+                )
+                arrivals[node.operands[k]].append(arrival)
+    return gradients
 
 
-def _sum(upstreams: list[Term], slopes: list[Term]) -> Term:
+def _sum(arrivals: list[Arrival]) -> Term:
     """Return Σ upstream × slope as one `dot`, with no clutter of × 1 and + 0."""
     left: list[Term] = []
     right: list[Term] = []
-    plain: list[Any] = []
-    for upstream, slope in zip(upstreams, slopes, strict=True):
-        if isinstance(upstream, Value) and isinstance(slope, Value):
-            left.append(upstream)
-            right.append(slope)
-        elif is_constant(upstream) and upstream == 0 and isfinite(getattr(slope, "_data", slope)):
+    plain: list[Term] = []  # the terms that need no product node
+    for upstream, slope in arrivals:
+        number = slope if is_constant(slope) else slope._data
+        if is_constant(upstream) and upstream == 0 and isfinite(number):
             continue
-        elif _is_unit(upstream) or _is_unit(slope) or type(upstream) is type(slope):
+        if _is_unit(upstream) or _is_unit(slope) or (is_constant(upstream) and is_constant(slope)):
             plain.append(_product(upstream, slope))
         else:
             left.append(upstream)
             right.append(slope)
 
-    constant = sum((x for x in plain if is_constant(x)), 0.0)
+    constant = sum(filter(is_constant, plain), 0.0)
     plain = [x for x in plain if not is_constant(x)] + ([constant] if constant else [])
     if len(left) == 1:
         plain.insert(0, _product(left.pop(), right.pop()))
-    rest: Term = _total(plain)
-    return ops.dot(*left, *right, rest) if left else rest
+    return ops.dot(*left, *right, _total(plain)) if left else _total(plain)
 
 
 def _product(a: Term, b: Term) -> Term:
@@ -148,7 +139,7 @@ def _is_unit(x: Term) -> bool:
     return is_constant(x) and abs(x) == 1
 
 
-def _total(terms: list[Any]) -> Any:
+def _total(terms: list[Term]) -> Term:
     if len(terms) <= 1:
         return terms[0] if terms else 0.0
     return terms[0] + terms[1] if len(terms) == 2 else ops.total(*terms)

@@ -6,8 +6,9 @@ from itertools import islice
 import numpy as np
 import pytest
 import sympy
+import torch
 
-from autograd import Value, grad, paths, steps
+from autograd import Value, array, grad, paths, steps
 from autograd.graph import order, sweep
 
 
@@ -121,3 +122,19 @@ def test_the_sweep_starts_anywhere_and_lets_a_step_be_changed():
         return 0.0 if node is z else upstream * slope
 
     assert sweep(order(L), {L: 1.0}, chain=without_z)[w] == 1
+
+
+def test_grad_of_arrays_has_pytorchs_shapes_and_numbers():
+    def f(W, b, c, m=np):
+        return m.tanh(W @ b * c)
+
+    point = np.arange(6).reshape(2, 3) / 4, np.array([0.5, -1, 0.25]), np.array(0.5)
+    variables = [array(point[0]), array(point[1]), Value(point[2])]
+    tensors = tuple(map(torch.tensor, point))
+    jacobians = torch.autograd.functional.jacobian(lambda *xs: f(*xs, torch), tensors)
+    out = f(*variables)
+    for ours, theirs in zip(grad(out, variables), jacobians, strict=True):
+        assert ours.shape == theirs.shape
+        np.testing.assert_allclose(ours.data, theirs)
+    np.testing.assert_allclose(grad(out.sum(), variables[0]).data, jacobians[0].sum(0))
+    assert type(grad(out.sum(), variables)[2]) is Value and grad(out.sum(), []) == []
