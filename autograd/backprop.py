@@ -23,5 +23,6 @@ def backward(root: Value) -> None:
         # In reverse order, a node has heard from all its users before it passes its gradient on.
         for node in reversed(nodes):
             if node.op:
+                upstream = node.grad
                 for operand, slope in node.op._open_edges(node):
-                    operand.grad += node.grad * slope  # the chain rule
+                    operand.grad += upstream * slope  # the chain rule

@@ -150,7 +150,7 @@ class Value(MicrogradNode, NumpyScalar, Picklable):
 
 
 def _operand(x: Any) -> Value | float:
-    if getattr(x, "shape", None) == ():  # a NumPy scalar, or an array with no axes
+    if getattr(x, "shape", None) == () and x.dtype == object:  # an array with no axes
         x = x.item()
     return x if isinstance(x, Value) else number(x)
 

@@ -31,21 +31,27 @@ def number(x: Any) -> float:
     """Return `x` as a float. Unlike `float`, refuse strings and one-element lists of numbers."""
     if isinstance(x, NUMBERS):
         return float(x)
-    if getattr(x, "shape", None) == () and isinstance(x.item(), NUMBERS):
+    if getattr(x, "shape", None) == () and x is not np.ma.masked and isinstance(x.item(), NUMBERS):
         return float(x.item())
     raise TypeError(f"expected a real number, but got {type(x).__name__} {short_repr(x)}")
 
 
 def numbers(data: Any) -> NDArray[np.float64]:
     """Return nested lists, an array or a data frame as a float array, refusing as `number` does."""
-    array = np.asanyarray(data)
-    rows = data if isinstance(data, list | tuple) else ()  # stacking rows drops their masks
-    if any(map(np.ma.is_masked, (array, *rows))):
+    if _is_masked(data):
         raise ValueError("the data has masked entries. Fill them in, or leave their rows out")
+    array = np.asarray(data)
     if array.dtype.kind in "biuf":
         return np.asarray(array, dtype=float)
     items = np.asarray(data, dtype=object)  # as given: beside one string, numbers become strings
     return np.array([number(x) for x in items.flat]).reshape(items.shape)
+
+
+def _is_masked(data: object) -> bool:
+    """NumPy drops the masks when it stacks rows, so look into lists too."""
+    if not isinstance(data, list | tuple):
+        return isinstance(data, np.ma.MaskedArray) and bool(np.ma.is_masked(data))
+    return not {float, int}.issuperset(map(type, data)) and any(map(_is_masked, data))
 
 
 def is_born(out: float, inputs: Sequence[float]) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from math import isfinite
@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from autograd.op import Op, Term
     from autograd.value import Value
 
+OpenEdge = tuple["Value", float]
 in_rule = ContextVar("in_rule", default=False)
 
 
@@ -72,10 +73,11 @@ class RunsRules:
             for x, rule in zip(node.operands, self.slopes, strict=True)
         ]
 
-    def _open_edges(self, node: Value) -> Iterator[tuple[Any, float]]:
-        """Yield (operand, slope) wherever a gradient passes: not to a constant or a closed gate."""
+    def _open_edges(self, node: Value) -> Iterable[OpenEdge]:
+        """List (operand, slope) wherever a gradient passes: not to a constant or a closed gate."""
         numbers = (node._out,) + node._inputs  # noqa: RUF005 (faster than unpacking)
-        for position, x in enumerate(node.operands):
+        edges, position = [], 0
+        for x in node.operands:
             if type(x) is not float:
                 try:
                     slope = self.slopes[position](*numbers)  # `run`, without the cost of its call
@@ -84,7 +86,9 @@ class RunsRules:
                 if type(slope) is not float:
                     slope = ieee(self.slopes[position], *numbers)
                 if slope or not self.gate:
-                    yield x, slope
+                    edges.append((x, slope))
+            position += 1  # noqa: SIM113 (faster than enumerate)
+        return edges
 
     def _slope_graphs(self, out: Value, xs: Sequence[Term], wanted: Sequence[int]) -> list[Term]:
         """Return the slopes for the `wanted` positions, from the same rules run on `Value`s."""
@@ -105,8 +109,8 @@ class RunsOneRule(RunsRules):
     def _slopes(self, node: Value) -> Sequence[float]:
         return self.slopes[0](node._out, *node._inputs)
 
-    def _open_edges(self, node: Value) -> Iterator[tuple[Any, float]]:
-        edges = zip(node.operands, self._slopes(node), strict=True)
+    def _open_edges(self, node: Value) -> Iterable[OpenEdge]:
+        edges: Any = zip(node.operands, self._slopes(node), strict=True)
         if self.gate:
             return ((x, slope) for x, slope in edges if slope and type(x) is not float)
         if float in map(type, node.operands):

@@ -12,6 +12,7 @@ import pytest
 
 import autograd
 from autograd import Value
+from autograd.support.floats import numbers
 
 
 def test_leaves_accumulate_and_inner_nodes_start_from_zero():
@@ -82,7 +83,7 @@ def test_any_real_number_is_a_float(two):
     assert (y.data, x.grad) == (3, 2)
 
 
-@pytest.mark.parametrize("given", ["2", None, [1, 2], 1j, np.ones(1), Value(1)])
+@pytest.mark.parametrize("given", ["2", None, [1, 2], 1j, np.ones(1), Value(1), np.ma.masked])
 def test_anything_else_is_refused_by_name(given):
     with pytest.raises(TypeError, match=type(given).__name__):
         Value(given)
@@ -166,3 +167,19 @@ def test_a_shallow_copy_shares_the_operands():
 def test_storing_a_value_among_floats_says_what_to_write():
     with pytest.raises(TypeError, match=r"autograd\.array\(np\.zeros\(\.\.\.\)\)"):
         np.zeros((2, 2))[0, 0] = Value(1.0)
+
+
+@pytest.mark.parametrize(
+    "data", [[[1, True]], [(np.float32(1), Fraction(1))], np.ones((1, 2), "u1")]
+)
+def test_data_in_any_form_becomes_floats(data):
+    assert numbers(data).dtype == float and numbers(data).tolist() == [[1, 1]]
+
+
+def test_data_that_is_no_number_is_refused():
+    hidden = np.ma.array([1.0, 2.0], mask=[False, True])
+    for data in [1, "2"], [1, None], [1j], hidden, [hidden], [[hidden]], list(hidden):
+        with pytest.raises((TypeError, ValueError), match=r"real number|masked"):
+            numbers(data)
+    with pytest.raises(TypeError, match="masked"):
+        autograd.dot([Value(1.0), Value(1.0)], list(hidden))
