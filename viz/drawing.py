@@ -17,6 +17,8 @@ from viz.render.export import export
 from viz.render.layout import NoFontError, render
 from viz.render.svg import themed, tidy, write
 from viz.scene.arrays import ArrayScene, arrays_of
+from viz.scene.backward import backward_diagram
+from viz.scene.diagram import Diagram
 from viz.scene.scene import Scene
 from viz.scene.spec import Entries, Spec, read_spec
 
@@ -68,7 +70,13 @@ def draw(
         vertical=vertical,
         digits=digits,
     )
-    return Drawing(scene_of(spec))
+    return drawing_of(spec)
+
+
+def drawing_of(spec: Spec) -> Drawing:
+    """Return the drawing that a spec asks for."""
+    scene = backward_diagram(spec) or scene_of(spec)
+    return Drawing(scene.diagram if isinstance(scene, ArrayScene) else scene)
 
 
 def scene_of(spec: Spec, *, named: bool = False) -> Scene | ArrayScene:
@@ -80,12 +88,12 @@ def scene_of(spec: Spec, *, named: bool = False) -> Scene | ArrayScene:
 class Drawing:
     """A picture of a graph, made by `draw`. It shows itself in a notebook."""
 
-    def __init__(self, scene: Scene | ArrayScene) -> None:
+    def __init__(self, scene: Scene | Diagram) -> None:
         # Only words and numbers are kept, so that a notebook's outputs keep no graphs alive.
         self._title, self._caption = scene.title, [text for _, text in scene.caption]
         self._svg, self._diagram = "", None
-        if isinstance(scene, ArrayScene):
-            self._digraph, self._diagram = outline(scene.diagram), scene.diagram
+        if isinstance(scene, Diagram):
+            self._digraph, self._diagram = outline(scene), scene
         else:
             self._digraph = to_digraph(scene)
             self._lines = {box.id: box.lines for box in scene.boxes.values()}

@@ -2,16 +2,15 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
-from autograd import Value, grad
+from autograd import Array, Value, grad
 from autograd.graph import require_value
-from autograd.text.naming import given_names, known
-from viz.drawing import FORMATS, Drawing, lay_out
+from autograd.text.naming import Names, caller_variables, given_names, known
+from viz.drawing import FORMATS, Drawing, drawing_of, lay_out
 from viz.scene.numbers import bounded_order
-from viz.scene.scene import Scene
 from viz.scene.spec import Options, flatten, read_spec
 
 MAX_DRAWINGS = 200
@@ -21,7 +20,7 @@ _SHOWN_BYTES = 600_000  # of a notebook's file, for one output
 def derivatives(
     root: Value, variables: Any, *, view: str = "paths", **options: Unpack[Options]
 ) -> "Gallery":
-    """Draw ∂root/∂v for each of a list of values, or for each parameter of a model.
+    """Draw ∂root/∂v for each of a list of values or arrays, or for each parameter of a model.
 
     `view="paths"` draws as `draw(root, wrt=v)` does, and `view="graph"` as `draw(grad(root, v))`.
     The other options are `draw`'s. The result is a sequence of `Drawing`s with `.save(folder)`.
@@ -32,7 +31,7 @@ def derivatives(
     reached = set(bounded_order([root]))
     if hasattr(variables, "parameters"):  # not all need be in use: an embedding's rows, say
         variables = [p for p in variables.parameters() if p in reached]
-    chosen = list(flatten(variables, "each variable"))
+    chosen = list(_each(variables))
     if not 0 < len(chosen) <= MAX_DRAWINGS:
         raise ValueError(
             f"derivatives draws 1 to {MAX_DRAWINGS} variables that the root depends on, but got "
@@ -45,7 +44,24 @@ def derivatives(
         for v in chosen
     )
     names = given_names(options.get("names"))
-    return Gallery([Drawing(Scene(r)) for r in specs], [known(v, names) for v in chosen])
+    return Gallery(list(map(drawing_of, specs)), [_name(v, names) for v in chosen])
+
+
+def _each(variables: Any) -> Iterator[Value | Array]:
+    """Yield the values in nested lists. An `Array` stays whole, to be told by its matrix rules."""
+    if isinstance(variables, Array):
+        yield variables
+    elif isinstance(variables, list | tuple):
+        for variable in variables:
+            yield from _each(variable)
+    else:
+        yield from flatten(variables, "each variable")
+
+
+def _name(variable: Value | Array, names: Names) -> str:
+    if isinstance(variable, Value):
+        return known(variable, names)
+    return next((name for name, x in caller_variables().items() if x is variable), "")
 
 
 class Gallery(Sequence[Drawing]):

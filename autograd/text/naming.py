@@ -65,11 +65,14 @@ def neuron_names(nodes: list[Value], names: Names) -> Names:
             neurons[scope].append(node)
     taken = {known(node, names) for node in nodes}
     found: Names = {}
-    for scope, (z, *rest) in neurons.items():
-        if z.op is ops.dot and scope.name.startswith("neuron "):
-            layer = "".join(re.findall(r"\d+", str(scopes_of(z)[-2:][0].name))[:1])
+    for scope, made in neurons.items():
+        if made[0].op is ops.dot and scope.name.startswith("neuron "):
+            layers = [str(s.name) for s in scopes_of(made[0]) if s.kind == "layer"]
+            layer = "".join(re.findall(r"\d+", "".join(layers[-1:]))[:1])
             place = f"{layer}[{scope.name.removeprefix('neuron ')}]"
-            found |= {z: f"z{place}"} | dict.fromkeys(rest[-1:], f"a{place}")
+            # A neuron of a `Linear` has no activation, but a sum for each row.
+            sums = made if all(node.op is ops.dot for node in made) else made[:1]
+            found |= {made[-1]: f"a{place}"} | dict.fromkeys(sums, f"z{place}")
     return {n: name for n, name in found.items() if not n.label and name not in taken} | names
 
 

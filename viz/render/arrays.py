@@ -86,7 +86,7 @@ def outline(diagram: Diagram) -> Digraph:
 def _layouts(diagram: Diagram) -> Iterator[_Layout]:
     """Yield the ways to lay a diagram out, from the most to the least preferred."""
     # With one pitch for all, the heat maps show which shapes fit together.
-    longest = max(max(as_matrix(box.grids["value"]).shape) for box in diagram.boxes)
+    longest = max(max(as_matrix(x).shape) for box in diagram.boxes for x in box.grids.values())
     pitch = min(max(128 // max(longest, 1), 2), 11)
     labels = {arrow.id: _label_size(arrow) for arrow in diagram.arrows if arrow.lines}
     styles: dict[str, tuple[list[Card], dict[str, Point], bool, float]] = {}
@@ -124,8 +124,9 @@ def _source(diagram: Diagram, sizes: dict[str, Point], down: bool) -> str:
     A label is a node on its arrow, since one beside it could be taken for its neighbour's.
     """
     start, end = "sn" if down else "ew"
+    gap = 0.22 if down else 0.26 if any(arrow.lines for arrow in diagram.arrows) else 0.55
     lines = [
-        f"rankdir={'TB' if down else 'LR'}; nodesep=0.17; ranksep={0.22 if down else 0.26};",
+        f"rankdir={'TB' if down else 'LR'}; nodesep=0.17; ranksep={gap};",
         'nslimit=20; node [shape=box, fixedsize=true, label=""]; edge [arrowsize=0.8];',
         *(f"{key} [width={w / 72:.4f}, height={h / 72:.4f}];" for key, (w, h) in sizes.items()),
     ]

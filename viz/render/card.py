@@ -1,6 +1,7 @@
 """The box of one array: how large it is, and what goes where inside it."""
 
-from math import ceil
+from collections.abc import Iterator
+from math import ceil, prod
 from xml.etree.ElementTree import Element
 
 from viz.render.dot import BOXES, look_of
@@ -31,7 +32,7 @@ class Card:
 
     def __init__(self, box: ArrayBox, digits: int | None, few: int, pitch: int, flat: bool) -> None:
         self.box, self.digits = box, digits
-        rows, columns = self.shape = as_matrix(box.grids["value"]).shape
+        rows, columns = self.shape = as_matrix(next(iter(box.grids.values()))).shape
         if 0 < rows * columns <= few and rows <= _MOST_ROWS and columns <= _MOST_COLUMNS:
             width = columns * max(cell_width(numbers, digits) for numbers in box.grids.values())
             height, footer = rows * ROW, 0
@@ -44,9 +45,9 @@ class Card:
         header = max(widths[0] + text_width(f"  {box.shape}", 11) * bool(box.shape), *widths)
         top = _PAD + 15 * len(box.lines) + _GAP - 1
         pair = 2 * span + _GAP + _NABLA
-        if "grad" not in box.grids:
-            body, corners = span, {"value": (0, top)}
-        elif pair <= max(header + 20, 420 if flat else 160):
+        if len(box.grids) == 1:
+            body, corners = span, dict.fromkeys(box.grids, (0, top))
+        elif pair <= max(header + 20, 420 if flat or not box.shape else 160):
             body, corners = pair, {"value": (0, top), "grad": (pair - span, top)}
         else:
             below = top + height + footer + _GAP
@@ -85,11 +86,20 @@ class Card:
             group.append(label(box.shape, at, 11, "soft", text_anchor="end", class_="shape"))
         for role, (left, top, width, height) in self._places.items():
             place = x + left, y + top, width, height
-            if role == "grad":
+            if role == "grad" and len(box.grids) > 1:
                 group.append(label("∇", (x + left - 8, y + top + height / 2 + 4), 12, "grad"))
             group.append(grid(box.grids[role], role, place, self.digits))
+            group.extend(_dividers(place, prod(box.grids[role].shape[:-2])))
             group.extend(_ring(cell(place, self.shape, k)) for k in sorted(box.ringed[role]))
         return group
+
+
+def _dividers(place: Rectangle, matrices: int) -> Iterator[Element]:
+    """Rule off the matrices of an array with more than two axes, where there is room."""
+    x, y, width, height = place
+    for k in range(1, matrices if height >= 8 * matrices else 0):
+        top = y + k * height / matrices - 0.5
+        yield element("rect", x=x, y=top, width=width, height=1, fill=LIGHT["line"])
 
 
 def _ring(place: Rectangle) -> Element:

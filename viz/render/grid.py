@@ -31,17 +31,18 @@ def as_matrix(numbers: Floats) -> Floats:
 
 def written(numbers: Floats, digits: int | None) -> list[str]:
     """Write the entries, with as many decimals as suit the largest unless `digits` says."""
-    largest, significant = _largest(numbers), None
-    if digits is None and numbers.size > 1:
-        if largest and not 1e-3 <= largest < 1e5:
-            significant = 2
-        elif (numbers == numbers.round()).all() or not largest:
-            digits = 0
-        else:
-            power = floor(log10(largest))
-            digits = max(2 - power if power >= 0 else 1 - power, 0)
-    with decimals(digits):
-        return [show(x, significant).replace("-", "−") for x in numbers.ravel().tolist()]
+    entries, largest = numbers.ravel().tolist(), _largest(numbers)
+    if digits is not None or len(entries) == 1:
+        with decimals(digits):
+            texts = [show(x) for x in entries]
+    elif not 1e-3 <= largest < 1e5:
+        texts = [show(x, 2) for x in entries]
+    elif (numbers == numbers.round()).all():
+        texts = [f"{x:z.0f}" for x in entries]
+    else:  # only a true zero is "0", so that a closed gate stands out
+        places = max(2, 1 - floor(log10(largest)))
+        texts = [f"{x:z.{places - (abs(x) >= 10) - (abs(x) >= 100) if x else 0}f}" for x in entries]
+    return [text.replace("-", "−") for text in texts]
 
 
 def cell_width(numbers: Floats, digits: int | None) -> int:

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from autograd import Value
+from autograd import Array, Value
 from autograd.arrays import ArrayGraph, Link, Variable, array_graph, shape_text, uses_arrays
-from autograd.graph import is_constant, scope_of, scopes_of
+from autograd.graph import downstream, is_constant, scope_of, scopes_of
 from autograd.support.floats import decimals, show
 from viz.scene.chain import Entry, explain_entry, explain_rules
 from viz.scene.diagram import ArrayArrow, ArrayBox, Diagram
@@ -29,7 +29,8 @@ def arrays_of(spec: Spec) -> ArrayGraph | None:
             "not with open_dots. For the scalars, take one entry, as in wrt=W[0, 1]"
         )
     free = spec.fold is None and not spec.originals and not spec.holds
-    if not (asked or (free and uses_arrays(spec.nodes) and not _has_time_steps(spec.nodes))):
+    arrays = uses_arrays(spec.nodes) or isinstance(spec.root_array, Array)
+    if not (asked or (free and arrays and not _has_time_steps(spec.nodes))):
         return None
     graph = array_graph(spec.roots if spec.root_array is None else spec.root_array, spec.variables)
     helps = len(graph.variables) <= min(len(spec.nodes) / 2, _ROOMY)
@@ -45,7 +46,7 @@ class ArrayScene:
         self.spec, self.graph = spec, graph
         self.root = graph.variables[-1]
         self.wrt, index = self._target()
-        self.lit = None if self.wrt is None else _downstream(graph, self.wrt)
+        self.lit = None if self.wrt is None else arrays_after(graph, self.wrt)
         shown = graph.variables
         if spec.depth is not None:
             centre = [self.root] if spec.centre is spec.roots else self._holders(spec.centre)
@@ -54,7 +55,7 @@ class ArrayScene:
         if len(shown) > MAX_ARRAYS or sum(len(v.links) for v in shown) > MAX_LINKS:
             raise too_large(f"more than {MAX_ARRAYS} arrays or {MAX_LINKS} arrows")
 
-        self._blamed = self._at_fault()
+        self._blamed, self._faulty = self._at_fault()
         with decimals(spec.digits):
             self.boxes = {v: self._box(f"n{k}", v, shown) for k, v in enumerate(shown)}
             links = [link for v in shown for link in v.links if link.source in self.boxes]
@@ -89,11 +90,19 @@ class ArrayScene:
             )
         return found[0], None
 
-    def _at_fault(self) -> set[tuple[Variable, Variable]]:
-        """Find the (result, operand) of each arrow that a mistake lies on."""
-        edges = [(node, node.operands[i]) for node, i in self.spec.blamed]
-        pairs = [map(self.graph.find, pair) for pair in self.spec.blamed_entries or edges]
-        return {(result[0], operand[0]) for result, operand in pairs if result and operand}
+    def _at_fault(self) -> tuple[set[tuple[Variable, Variable]], Variable | None]:
+        """Place a mistake: on arrows, each a (result, operand), or failing that in one box."""
+        spec, graph = self.spec, self.graph
+        edges = [(node, node.operands[i]) for node, i in spec.blamed]
+        pairs = [map(graph.find, pair) for pair in spec.blamed_entries or edges]
+        found = {(result[0], operand[0]) for result, operand in pairs if result and operand}
+        arrows = found & {(link.target, link.source) for link in graph.links}
+        if arrows or not spec.verdict:
+            return arrows, None
+        # A node inside a line belongs to the first array that is computed from it.
+        after = downstream(spec.nodes, [node for node, _ in edges])
+        holders = (v for v in graph.variables if not after.isdisjoint(v.entries.flat))
+        return set(), next(holders, self.wrt)
 
     def _box(self, id_: str, variable: Variable, shown: list[Variable]) -> ArrayBox:
         grids = {"value": np.array(variable.values)}
@@ -102,27 +111,29 @@ class ArrayScene:
         elif variable.gradient is not None and self.spec.grads == "stored":
             stored = [0.0 if is_constant(x) else x.grad for x in variable.entries.flat]
             grids["grad"] = np.reshape(stored, variable.shape)
-        lines = _heading(variable)
+        lines = heading(variable.name, variable.source)
         if hidden := sum(operand not in shown for operand in _operands(variable)):
             lines.append(("note", f"{hidden} not shown"))
         fault = _birth(variable, computed=self.spec.grads == "computed")
         lines += [("alarm", f"⚠ {fault} born here")] * bool(fault)
-        unplaced = bool(self.spec.verdict) and not self._blamed and variable is self.wrt
+        lines += [("alarm", "✗ look here")] * (variable is self._faulty)
         marks = {
             "constant": variable.gradient is None,
             "leaf": variable.gradient is not None and not variable.links,
             "dim": self.lit is not None and variable not in self.lit,
             "target": variable is self.wrt,
-            "fault": bool(fault) or unplaced,
+            "fault": bool(fault) or variable is self._faulty,
         }
-        shape = shape_text(variable.shape) if len(variable.shape) > 1 else str(variable.shape or "")
+        shape = shape_label(variable)
         return ArrayBox(id_, lines, shape, grids, [mark for mark in marks if marks[mark]])
 
     def _arrow(self, id_: str, link: Link) -> ArrayArrow:
         lines: list[Line] = []
         marks = ["constant"] * (link.source.gradient is None)
         if self.lit is not None:
-            marks += ["dim" if link.source not in self.lit else "path" if self._blamed else "lit"]
+            marks += [
+                "dim" if link.source not in self.lit else "path" if self.spec.verdict else "lit"
+            ]
         if (link.target, link.source) in self._blamed:
             marks.append("blamed")
             lines.append(("rule", "✗ look here"))
@@ -167,7 +178,8 @@ def _operands(variable: Variable) -> list[Variable]:
     return [link.source for link in variable.links]
 
 
-def _downstream(graph: ArrayGraph, source: Variable) -> set[Variable]:
+def arrays_after(graph: ArrayGraph, source: Variable) -> set[Variable]:
+    """Return a variable and those that depend on it."""
     found = {source}
     for variable in graph.variables:
         if not found.isdisjoint(_operands(variable)):
@@ -175,9 +187,14 @@ def _downstream(graph: ArrayGraph, source: Variable) -> set[Variable]:
     return found
 
 
-def _heading(variable: Variable) -> list[Line]:
+def shape_label(variable: Variable) -> str:
+    """Write "2×3", or "(3,)" for a vector, or nothing for a number."""
+    return shape_text(variable.shape) if len(variable.shape) > 1 else str(variable.shape or "")
+
+
+def heading(name: str, source: str) -> list[Line]:
     """Write "Z = X @ W" in one line if it is short, and else the name above the rest."""
-    name, source = clip(variable.name), clip(variable.source)
+    name, source = clip(name), clip(source)
     if len(source) <= _TITLE and source.startswith(f"{name} = "):
         return [("title", source)]
     if source.startswith(f"{name} = "):

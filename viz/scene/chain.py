@@ -10,12 +10,12 @@ from viz.scene.labels import Line, clip, wrap
 Entry = tuple[Variable, tuple[int, ...]]
 
 _MOST_RULES, _MOST_TERMS = 8, 4
-_WIDTH = 130  # characters in a line
+_WIDTH, _LONGEST_SHAPES = 130, 30  # characters
 
 
 def explain_rules(graph: ArrayGraph, top: str, wrt: Variable, lit: set[Variable]) -> list[Line]:
     """Write the rule for `wrt`, and then that for each array between it and the root."""
-    between = [v for v in graph.variables if v in lit and v is not wrt and _uses(graph, v)]
+    between = [v for v in graph.variables if v in lit and v is not wrt and uses_of(graph, v)]
     lines = _rule(graph, top, wrt, "heading")
     for variable in between[:_MOST_RULES]:
         lines += _rule(graph, top, variable, "text")
@@ -30,7 +30,7 @@ def explain_entry(
     """Write the scalar sum behind an entry's gradient, and list the gradients and values in it."""
     wrt, index = entry
     symbols, numbers, gradients, values = [], [], [entry], []
-    for link in _uses(graph, wrt):
+    for link in uses_of(graph, wrt):
         for at, slope, factor in link.terms(index):
             assert link.target.gradient is not None
             upstream = partial(top, _name((link.target, at)))
@@ -48,22 +48,27 @@ def explain_entry(
     return lines, gradients, values
 
 
-def _uses(graph: ArrayGraph, variable: Variable) -> list[Link]:
+def uses_of(graph: ArrayGraph, variable: Variable) -> list[Link]:
+    """List the links that pass a gradient back to a variable."""
     return [link for link in graph.links if link.source is variable]
 
 
-def _rule(graph: ArrayGraph, top: str, variable: Variable, role: str) -> list[Line]:
-    """Write a gradient as the sum of what each user passes back, and the shapes that fit."""
-    uses = _uses(graph, variable)
+def rule_for(graph: ArrayGraph, top: str, variable: Variable) -> str:
+    """Write a gradient as the sum of what each user passes back."""
     parts = [
         link.rule.text(partial(top, clip(link.target.name)))
         if link.rule
         else f"(what {clip(link.target.name)} passes back)"
-        for link in uses
+        for link in uses_of(graph, variable)
     ]
-    text = f"{partial(top, clip(variable.name))} = {_sum(parts) or 1}"
-    if role == "heading" and len(uses) == 1 and uses[0].rule and variable.shape:
-        text += f"        ({shape_text(variable.shape)}) = {uses[0].rule.shapes()}"
+    return f"{partial(top, clip(variable.name))} = {_sum(parts) or 1}"
+
+
+def _rule(graph: ArrayGraph, top: str, variable: Variable, role: str) -> list[Line]:
+    uses, text = uses_of(graph, variable), rule_for(graph, top, variable)
+    shapes = uses[0].rule.shapes() if len(uses) == 1 and uses[0].rule else ""
+    if "@" in shapes and len(shapes) <= _LONGEST_SHAPES:
+        text += f"        ({shape_text(variable.shape)}) = {shapes}"
     return [(role, line) for line in wrap(text, _WIDTH, (" + ", " − ", "        "))]
 
 

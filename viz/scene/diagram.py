@@ -10,12 +10,12 @@ from viz.scene.labels import Line
 
 @dataclass(eq=False)
 class ArrayBox:
-    """An array. Its marks are "leaf", "constant", "dim", "target" and "fault"."""
+    """An array. Its marks are "leaf", "constant", "added", "dim", "target" and "fault"."""
 
     id: str
     lines: list[Line]
     shape: str
-    grids: dict[str, NDArray[np.float64]]  # "value", and "grad" if it has one
+    grids: dict[str, NDArray[np.float64]]  # "value", "grad" or both
     marks: list[str]
     # The entries to put a ring around in each grid, counting along the rows.
     ringed: dict[str, set[int]] = field(default_factory=lambda: {"value": set(), "grad": set()})

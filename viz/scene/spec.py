@@ -104,6 +104,9 @@ def read_spec(
         depth = 1
 
     nodes, found = bounded_order(values), given_names(names)
+    labelled: dict[str, object] = {
+        str(x.label): x for x in values[:1] if x.label and not values[1:]
+    }
     chosen = {"around": around, "wrt": wrt}
     centres = [_reached(x, role, nodes, found) for role, x in chosen.items() if x is not None]
     spec = Spec(
@@ -117,7 +120,9 @@ def read_spec(
         depth=depth,
         centre=[*centres, values][0],
         names=found,
-        variables=_variables(names or {}, mistake._names if mistake else caller_variables()),
+        variables=_variables(
+            names or {}, labelled | dict(mistake._names if mistake else caller_variables())
+        ),
         vertical=vertical,
         digits=digits,
         holds={node: held for node in nodes if (held := held_gradient(node)) is not None},
