@@ -5,6 +5,10 @@ import random
 import statistics
 import time
 from collections.abc import Callable
+from xml.etree.ElementTree import fromstring
+
+import numpy as np
+from numpy_nets import NETS
 
 import nn
 import viz
@@ -24,7 +28,7 @@ def chain(size: int) -> Value:
 
 
 def reused(steps: int) -> Value:
-    """Use one weight at every step. Its long arrows are what Graphviz finds hardest."""
+    """Use one weight at every step. Drawn in full, its long arrows would be slow to lay out."""
     h, w = Value(0.5, label="h"), Value(1.01, label="w")
     for _ in range(steps):
         h = h * w
@@ -74,6 +78,10 @@ def main() -> None:
     def drawing(name: str, root: Value, **options: object) -> None:
         measure(name, lambda: viz.draw(root, **options).svg)
 
+    for net in NETS:
+        loss, names = net(np.random.default_rng(0))
+        width, height = fromstring(viz.draw(loss, names=names).svg).get("viewBox").split()[2:]
+        drawing(f"arrays: {net.__doc__}; {width}×{height} px", loss, names=names)
     drawing("50 boxes", chain(50))
     lecture = loss_of(nn.MLP(3, [4, 4, 1]), 3, 4)
     drawing("`MLP(3, [4, 4, 1])`, loss on 4 samples", lecture)
@@ -81,7 +89,7 @@ def main() -> None:
     root, x = doubled(50)
     drawing("`wrt=` over 2⁵⁰ paths", root, wrt=x)
     drawing("300 boxes in a chain", chain(300))
-    drawing("one weight used in 139 steps", reused(139))
+    drawing("one weight used in 298 steps", reused(298))
     drawing("300 boxes, 900 arrows at random", tangle(300, 20, 3))
     drawing("140 boxes, 420 long arrows at random", tangle(140, 100, 3))
     drawing("50 boxes, 700 arrows at random", tangle(50, 15, 14))

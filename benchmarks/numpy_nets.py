@@ -14,6 +14,7 @@ def sigmoid(z):
 
 
 def softmax_net(rng, rows=4, sizes=(3, 4, 3)):
+    """two layers with a softmax loss"""
     inputs, hidden, classes = sizes
     X, y = rng.normal(size=(rows, inputs)), rng.integers(classes, size=rows)
     W1, b1, W2, b2 = weights(rng, (inputs, hidden), (hidden,), (hidden, classes), (classes,))
@@ -27,6 +28,7 @@ def softmax_net(rng, rows=4, sizes=(3, 4, 3)):
 
 
 def batch_norm(rng):
+    """batch norm"""
     x, gamma, beta = weights(rng, (4, 3), (3,), (3,))
     target = rng.normal(size=(4, 3))
     mu = x.mean(axis=0)
@@ -40,6 +42,7 @@ def batch_norm(rng):
 
 
 def lstm_step(rng):
+    """one LSTM step"""
     x, target = rng.normal(size=(2, 4)), rng.normal(size=(2, 3))
     h0, c0, Wx, Wh, b = weights(rng, (2, 3), (2, 3), (4, 12), (3, 12), (12,))
     z = x @ Wx + h0 @ Wh + b
@@ -54,6 +57,7 @@ def lstm_step(rng):
 
 
 def rnn_steps(rng):
+    """three steps of an RNN"""
     xs, target = rng.normal(size=(3, 2)), rng.normal(size=2)
     Wx, Wh, b, Wy, h = weights(rng, (3, 2), (3, 3), (3,), (2, 3), (3,))
     for x in xs:
@@ -64,6 +68,7 @@ def rnn_steps(rng):
 
 
 def attention_head(rng):
+    """one attention head"""
     X, target = rng.normal(size=(3, 4)), rng.normal(size=(3, 2))
     Wq, Wk, Wv = weights(rng, (4, 2), (4, 2), (4, 2))
     Q = X @ Wq
@@ -78,6 +83,7 @@ def attention_head(rng):
 
 
 def digits_net(rng):
+    """64-32-10 on 32 rows"""
     return softmax_net(rng, rows=32, sizes=(64, 32, 10))
 
 

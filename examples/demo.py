@@ -2,15 +2,19 @@
 
 import math
 import random
+import sys
 from pathlib import Path
 
+import numpy as np
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
 import nn
 import viz
-from autograd import Value, grad, sigmoid, steps
+from autograd import Value, array, grad, sigmoid, steps
 from autograd.testing import DerivativeError, check_derivative
+
+sys.stdout.reconfigure(encoding="utf-8")  # for ∂ and σ, where output is redirected on Windows
 
 print("1. An MLP learns handwritten digits")
 X, y = load_digits(return_X_y=True)
@@ -31,7 +35,17 @@ z.label, a.label, L.label = "z", "a", "L"
 for step in steps(L):
     print(step)
 
-print("\n3. Its gradient graphs")
+print("\n3. Backprop through a net written in NumPy, as matrices")
+rng = np.random.default_rng(0)
+X, Y = rng.normal(size=(2, 2)), rng.normal(size=(2, 1))
+W1, W2 = array(rng.normal(size=(2, 3))), array(rng.normal(size=(3, 1)))
+Z1 = X @ W1
+A1 = np.tanh(Z1)
+P = A1 @ W2
+E = ((P - Y) ** 2).mean()
+print(viz.draw(E, wrt=W1))
+
+print("\n4. Their gradient graphs")
 folder = Path("out")
 folder.mkdir(exist_ok=True)
 drawings = {
@@ -39,12 +53,15 @@ drawings = {
     "paths_to_w.svg": viz.draw(L, wrt=w),
     "graph_of_dw.svg": viz.draw(grad(L, w)),
     "stepper.html": viz.step(L),
+    "net.svg": viz.draw(E),
+    "one_entry_of_dW1.svg": viz.draw(E, wrt=W1[0, 0]),
+    "net_stepper.html": viz.step(E),
 }
 for name, drawing in drawings.items():
     drawing.save(folder / name)
     print("wrote", folder / name)
 
-print("\n4. A derivative by hand, checked")
+print("\n5. A derivative by hand, checked")
 
 
 def loss(w, b, x):

@@ -4,8 +4,11 @@ import random
 import shutil
 from pathlib import Path
 
+import numpy as np
 from playwright.sync_api import sync_playwright
+from sklearn.datasets import load_digits
 
+import autograd
 import nn
 import viz
 from autograd import Value, grad
@@ -26,6 +29,38 @@ model = nn.MLP(3, [4, 4, 1], activation="tanh")
 samples = [([2, 3, -1], 1), ([3, -1, 0.5], -1), ([0.5, 1, 1], -1), ([1, 1, -1], 1)]
 loss = sum((model(inputs) - target) ** 2 for inputs, target in samples)
 viz.draw(loss).save(IMAGES / "folded.svg")
+
+
+def two_layers() -> None:
+    rng = np.random.default_rng(0)
+    X, Y = rng.normal(size=(2, 2)), rng.normal(size=(2, 1))
+    W1, W2 = autograd.array(rng.normal(size=(2, 3))), autograd.array(rng.normal(size=(3, 1)))
+    Z1 = X @ W1
+    A1 = np.tanh(Z1)
+    P = A1 @ W2
+    L = ((P - Y) ** 2).mean()
+    viz.draw(L).save(IMAGES / "arrays.svg")
+    viz.draw(L, wrt=W1[0, 0]).save(IMAGES / "entry.svg")
+    viz.draw(grad(L, W1)).save(IMAGES / "backward.svg")
+
+
+def digits() -> None:
+    images, labels = load_digits(return_X_y=True)
+    X, Y = images[:32] / 16, np.eye(10)[labels[:32]]
+    rng = np.random.default_rng(0)
+    W1, b1 = autograd.array(rng.normal(size=(64, 32)) / 8), autograd.array(np.zeros(32))
+    W2, b2 = autograd.array(rng.normal(size=(32, 10)) / 6), autograd.array(np.zeros(10))
+    Z1 = X @ W1 + b1
+    A1 = np.maximum(0, Z1)
+    Z2 = A1 @ W2 + b2
+    E = np.exp(Z2)
+    P = E / E.sum(axis=1, keepdims=True)
+    L = -(Y * np.log(P)).sum() / 32
+    viz.draw(L).save(IMAGES / "heat.svg")
+
+
+two_layers()
+digits()
 
 with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

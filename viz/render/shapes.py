@@ -11,7 +11,7 @@ Rectangle = tuple[float, float, float, float]  # x, y, width, height
 
 SANS = "Arial, Helvetica, 'Liberation Sans', sans-serif"
 MONO = "Menlo, Consolas, 'DejaVu Sans Mono', 'Liberation Mono', monospace"
-NUMBER = re.compile(r"-?\d+(?:\.\d+)?")
+NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 
 
 def element(tag: str, text: str | None = None, /, **attributes: float | str) -> Element:
