@@ -87,7 +87,7 @@ def _layouts(diagram: Diagram) -> Iterator[_Layout]:
     """Yield the ways to lay a diagram out, from the most to the least preferred."""
     # With one pitch for all, the heat maps show which shapes fit together.
     longest = max(max(as_matrix(x).shape) for box in diagram.boxes for x in box.grids.values())
-    pitch = min(max(128 // max(longest, 1), 2), 11)
+    pitch = min(max(128 // max(longest, 1), 3), 11)
     labels = {arrow.id: _label_size(arrow) for arrow in diagram.arrows if arrow.lines}
     styles: dict[str, tuple[list[Card], dict[str, Point], bool, float]] = {}
     for (few, drawback), down in product(_FEW.items(), sorted({diagram.vertical, True})):

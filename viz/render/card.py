@@ -12,7 +12,7 @@ from viz.scene.diagram import ArrayBox
 
 _PAD, _GAP = 8, 6
 _NABLA = 15  # the width of the ∇ before a gradient
-_LONGEST_SIDE = 128  # of a heat map
+_LONGEST_SIDE = 192  # of a heat map
 _MOST_COLUMNS = _MOST_ROWS = 8  # of numbers
 # For each role of a line: its size, its colour, and whether it is code.
 _ROLES = {
@@ -47,7 +47,7 @@ class Card:
         pair = 2 * span + _GAP + _NABLA
         if len(box.grids) == 1:
             body, corners = span, dict.fromkeys(box.grids, (0, top))
-        elif pair <= max(header + 20, 420 if flat or not box.shape else 160):
+        elif pair <= max(header + 20, 420 if flat or not box.shape else 215 if footer else 160):
             body, corners = pair, {"value": (0, top), "grad": (pair - span, top)}
         else:
             below = top + height + footer + _GAP

@@ -94,7 +94,7 @@ def _bend(placement: Placement, cut: float) -> Placement:
         after, turn = [turned(*point) for point in after], []
         if before and after:
             top, bottom = before[-1][1], after[0][1]
-            r = 22 + _LANE * heights.index(top)
+            r = 22.0 + _LANE * heights.index(top)
             x, r = cut + r, min(r, (bottom - top) / 2)
             controls = [(x - r, top), (x - r / 2, top), (x, top + r / 2), (x, top + r)]
             turn = along(controls, samples=8)

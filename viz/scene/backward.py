@@ -25,7 +25,7 @@ def backward_diagram(spec: Spec) -> Diagram | None:
         return None
     if not isinstance(scope, Derivative) or not uses_arrays(order(scope.root)):
         return None
-    if not all(scope_of(x) is scope and x in spec.holds for x in spec.root_array.flat):
+    if not all(scope_of(x) is scope and x in spec.holds for x in spec.root_array.ravel().tolist()):
         return None
     graph = array_graph(scope.root, spec.variables)
     found = graph.find(np.vectorize(spec.holds.get, otypes=[object])(spec.root_array))
