@@ -13,6 +13,8 @@ from autograd.arrays.variables import Spot, Variable, Variables
 from autograd.graph import chain, edges, sweep
 from autograd.value import Value
 
+MAX_TERMS = 2_000_000
+
 # Where an edge leads: to a node inside the region, or out to an entry of another variable.
 End = Value | Spot
 # The slope from an entry of the variable, and the last result of a call on the way down from it.
@@ -108,8 +110,16 @@ class Region:
         found: dict[End | None, Reach] = {}
         for k, end in enumerate(self.starts):
             found.setdefault(end, {})[k] = 1.0, None
+        terms = 0
         for node in reversed(self.nodes):
             above = found.pop(node, {})
+            terms += len(above) * len(self.edges[node])
+            if terms > MAX_TERMS:
+                raise ValueError(
+                    f"the sums behind `{self.variable.source or self.variable.name}` have more "
+                    f"than {MAX_TERMS:,} terms, too many to list. Use fewer rows, or give each "
+                    "sum or mean in that line a name on a line of its own"
+                )
             for position, end, slope in self.edges[node]:
                 below = found.setdefault(end, {})
                 for k, (upstream, last) in above.items():

@@ -10,7 +10,7 @@ from autograd import ops
 from autograd.arrays.elementwise import of_op, spread
 from autograd.arrays.groups import Block, Group, Operand, Rule
 from autograd.arrays.regions import Region
-from autograd.arrays.terms import UPSTREAM, Term, as_term, call, indicator, named
+from autograd.arrays.terms import UPSTREAM, Shape, Term, as_term, call, indicator, named
 from autograd.arrays.variables import Spot, Variable
 from autograd.arrays.views import Places, unviewed, viewed
 from autograd.op import Op
@@ -53,8 +53,7 @@ class _Writer:
     def backward(self, operand: Operand, stand_ins: Mapping[Value, Spot], gradient: Term) -> None:
         """Pass an operand's gradient to the arrays behind it, and on to the variables."""
         for home, places in self._pieces(operand, stand_ins):
-            shape = home.shape if isinstance(home, Variable) else home.result.shape
-            upstream = unviewed(gradient, places, shape, _index(operand))
+            upstream = unviewed(gradient, places, _shape(home), _index(operand))
             if isinstance(home, Variable):
                 self.arrived.setdefault(home, []).append(upstream)
                 continue
@@ -87,8 +86,8 @@ class _Writer:
                     raise _NoMatrixFormError
                 pieces[home] = np.full(block.shape, -1)
             pieces[home].flat[at] = k
-        scalars = [home for home in pieces if isinstance(home, Value)]
-        if scalars and block.shape and len(pieces) > 1:
+        has_scalars = any(isinstance(x, Value) or not _shape(x) for x in pieces)
+        if has_scalars and len(pieces) > 1:
             raise _NoMatrixFormError
         return [(_as_group(x) if isinstance(x, Value) else x, at) for x, at in pieces.items()]
 
@@ -155,6 +154,10 @@ class _Writer:
             if len(homes) != 1 or isinstance(homes[0], Variable):
                 return
             group = homes[0]
+
+
+def _shape(home: Variable | Group) -> Shape:
+    return home.shape if isinstance(home, Variable) else home.result.shape
 
 
 def _as_group(node: Value) -> Group:

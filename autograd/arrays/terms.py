@@ -235,7 +235,7 @@ def as_term(x: Term | float) -> Term:
     """Return a term as it is, and a number as a term."""
     if isinstance(x, Term):
         return x
-    return -as_term(-x) if x < 0 else Term(np.array(float(x)), NUMBER, label=show(x))
+    return -as_term(-x) if x < 0 else Term(np.array(float(x)), NUMBER, label=show(x, 4))
 
 
 def named(label: str, value: ArrayLike, form: Form = NAME) -> Term:

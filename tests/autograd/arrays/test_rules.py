@@ -140,3 +140,11 @@ def test_the_numbers_are_those_of_the_forward_pass():
     W.data = 0
     [link] = array_graph(L).links
     np.testing.assert_allclose([link.source.values, link.rule.evaluate()], [before, 2 * before])
+
+
+def test_sums_with_too_many_terms_are_refused():
+    [X] = weights(2000)
+    Y = X / X.sum()
+    link = array_graph(Y[0] + Y.sum()).links[-1]
+    with pytest.raises(ValueError, match=r"`Y = X / X\.sum\(\)` have more than 2,000,000 terms"):
+        link.terms((0,))
