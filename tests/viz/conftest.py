@@ -2,10 +2,11 @@ import random
 from types import SimpleNamespace
 from xml.etree.ElementTree import fromstring
 
+import numpy as np
 import pytest
 
 import nn
-from autograd import Value
+from autograd import Value, array
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -78,3 +79,14 @@ def hostile():
     ]
     root = sum(Value(k + 1, label=label) * (k + 2) for k, label in enumerate(labels))
     return SimpleNamespace(labels=labels, root=root)
+
+
+@pytest.fixture
+def layer():
+    """A dense layer with a bias that is broadcast, and weights that a penalty uses again."""
+    X = np.array([[1.0, -2.0], [0.5, 3.0]])
+    W, b = array([[0.2, -0.4, 0.1], [0.3, 0.1, -0.5]]), array([0.1, 0.2, -0.3])
+    Z = X @ W + b
+    A = np.tanh(Z)
+    L = (A**2).sum() + 0.1 * (W**2).sum()
+    return SimpleNamespace(X=X, W=W, b=b, Z=Z, A=A, L=L)

@@ -1,6 +1,8 @@
 """A frame: what the stepper says at one moment, and what it changes in the drawing."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from xml.etree.ElementTree import Element
 
 Row = tuple[str, str]  # a heading and its text
 
@@ -20,7 +22,8 @@ class Frame:
     """One moment. `changes` gives parts of the drawing, by id, a state and a gradient to show.
 
     A box is "future", "known", "unreached", "partial" or "final", and "spent" once a folded one
-    has been gone through. An arrow is "future", "known" or "done".
+    has been gone through. An arrow is "future", "known" or "done". The gradient is a line of text,
+    or for an array the SVG of a grid to show in place of the final one.
     """
 
     phase: str  # "Forward" or "Backward"
@@ -30,6 +33,18 @@ class Frame:
     source: str = ""  # the box that the gradient comes from
     arrows: list[str] = field(default_factory=list)
     question: Question | None = None
+    entry: int | None = None  # the entry of the target's gradient to mark, counting along the rows
+
+
+@dataclass
+class Playback:
+    """A whole pass: its frames, the drawing that they change, and its steps as a table."""
+
+    frames: list[Frame]
+    layout: Callable[[], Element]
+    table: Callable[[], Iterable[tuple[str, ...]]]  # the headings, and then a row for each step
+    alignment: str  # "<" or ">" for each column
+    sums: str = ""  # for arrays, the scalar sum behind each entry
 
 
 def ask_for_sum(terms: list[float]) -> tuple[Question, int]:
@@ -47,3 +62,13 @@ def closing_frame(caption: list[tuple[str, str]]) -> Frame:
     """End a pass that follows `wrt=` with what the drawing's caption says of its paths."""
     lines = [text for role, text in caption if role != "key"]
     return Frame("Backward", [("" if k else "Paths", line) for k, line in enumerate(lines)])
+
+
+def listed(items: list[str], most: int) -> str:
+    """Write the first few items in one line."""
+    return ",   ".join(items if len(items) <= most else [*items[:most], "…"])
+
+
+def progress(more: int) -> str:
+    """Say whether a gradient is complete."""
+    return f"a partial sum: {more} more to come" if more else "final"

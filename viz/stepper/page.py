@@ -4,15 +4,15 @@ import json
 from dataclasses import asdict
 from hashlib import sha256
 from html import escape
-from xml.etree.ElementTree import Element
 
 from viz.render.palette import DARK, LIGHT, recolour
 from viz.render.shapes import visible
 from viz.render.svg import image, write
-from viz.stepper.frames import Frame
+from viz.stepper.frames import Frame, Playback
 from viz.stepper.slides import paint, web_file
 
 _SCRIPTS = "picture", "camera", "gestures", "player", "keys", "answers", "quiz", "start"
+_ARRAY_SCRIPTS = "sums", "entries"
 _WITHOUT_SCRIPTS = (
     "To step through this graph, run the cell or trust the notebook. "
     "To export it, leave “Sanitize HTML output” unticked."
@@ -22,22 +22,26 @@ _WITHOUT_SCRIPTS = (
 _HIDDEN_IF_SANITIZED = 'class="jp-LastModified-hidden" style="display:block"'
 
 
-def fragment(layout: Element, frames: list[Frame], title: str) -> str:
+def fragment(playback: Playback, title: str) -> str:
     """Return the stepper as one element, for a notebook's output."""
+    frames = playback.frames
     # Where scripts are stripped, this picture remains. It must give away no answer to a quiz.
     shown = next((k + 1 for k, frame in enumerate(frames) if frame.question), len(frames))
-    svg, states = write(paint(layout, frames[:shown])), web_file("states.css")
+    svg, states = write(paint(playback.layout(), frames[:shown])), web_file("states.css")
     colours = "".join(f"--{name}:light-dark({LIGHT[name]},{DARK[name]});" for name in LIGHT)
-    themed = recolour({name: f"var(--{name})" for name in LIGHT}, svg)
+    drawn = svg + "".join(text for frame in frames for _, text in frame.changes.values())
+    themed = recolour({name: f"var(--{name})" for name in LIGHT}, drawn)
     css = f":host{{{colours}}}{themed}{states}{web_file('controls.css')}"
     data = {
         "controls": f"<style>{css}</style>{web_file('controls.html')}",
         "frames": [_as_json(frame) for frame in frames],
+        "sums": playback.sums,
     }
     text = json.dumps(data, ensure_ascii=False, separators=(",", ":")).replace("<", "\\u003c")
     # A notebook may run the script far from its output, so the two share a mark to be found by.
     mark = sha256((svg + text).encode()).hexdigest()[:12]
-    script = "\n".join(web_file(f"{name}.js") for name in _SCRIPTS)
+    names = _SCRIPTS + _ARRAY_SCRIPTS if playback.sums else _SCRIPTS
+    script = "\n".join(web_file(f"{name}.js") for name in names)
     return (
         f'<div class="stepgrad-stepper tex2jax_ignore mathjax_ignore" data-stepgrad="{mark}">'
         f"<div {_HIDDEN_IF_SANITIZED}>{image(svg, title, states)}"
@@ -58,4 +62,4 @@ def document(body: str, title: str) -> str:
 
 def _as_json(frame: Frame) -> dict[str, object]:
     rows = [(heading, visible(text)) for heading, text in frame.rows]
-    return {key: x for key, x in asdict(frame).items() if x} | {"rows": rows}
+    return {key: x for key, x in asdict(frame).items() if x or x == 0} | {"rows": rows}

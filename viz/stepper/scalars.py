@@ -2,25 +2,69 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import cache
 from math import isfinite
+from xml.etree.ElementTree import Element
 
 from autograd import Value, ops
 from autograd.graph import dot_parts, inputs, is_closed, is_constant, output
 from autograd.support.floats import show
 from autograd.text.notation import counted, in_numbers, partial, slope_text
-from autograd.text.steps import Step
+from autograd.text.steps import Step, steps
+from viz.render.dot import to_digraph
+from viz.render.layout import render
+from viz.render.svg import tidy
 from viz.scene.folding import Group, Unit, members
 from viz.scene.labels import gradient_text
 from viz.scene.scene import Arrow, Scene
-from viz.stepper.frames import FULL_DIGITS, Frame, Row, ask_for_sum, closing_frame
+from viz.stepper.frames import (
+    FULL_DIGITS,
+    Frame,
+    Playback,
+    Row,
+    ask_for_sum,
+    closing_frame,
+    listed,
+    progress,
+)
 
+MAX_EDGES = 100_000
 _LISTED = 3  # steps of a bundle that are written out
 
 
-def scalar_frames(scene: Scene, steps: list[Step], quiz: bool) -> list[Frame]:
+def play_scalars(scene: Scene, quiz: bool) -> Playback:
     """Write the forward pass, and then the backward pass unless the scene has no gradients."""
-    backward = _Backward(scene, steps, quiz).frames() if scene.spec.grads else ()
-    return [*_forward(scene), *backward]
+    if sum(len(node.operands) for node in scene.spec.nodes) > MAX_EDGES:
+        raise ValueError(
+            f"this graph has more than {MAX_EDGES:,} edges, too many to step through. "
+            "Take one sample's loss, or use viz.draw"
+        )
+    frames, taken = list(_forward(scene)), []
+    if scene.spec.grads:
+        taken = steps(scene.spec.roots[0])
+        frames += _Backward(scene, taken, quiz).frames()
+
+    room: dict[str, int] = {}  # each box must hold its longest gradient
+    for frame in frames:
+        for part, (_, text) in frame.changes.items():
+            room[part] = max(room.get(part, 0), len(text))
+    source = to_digraph(scene, caption=False, room=room).source
+
+    @cache
+    def layout() -> Element:
+        lines = {box.id: box.lines for box in scene.boxes.values()}
+        return tidy(render([source], "svg")[0], lines, scene.title)
+
+    return Playback(frames, layout, lambda: _table(scene, taken), "<<>>><")
+
+
+def _table(scene: Scene, taken: list[Step]) -> Iterator[tuple[str, ...]]:
+    yield "from", "to", "upstream", "× local", "= contribution", "gradient"
+    for step in taken:
+        if scene.lit is None or step.operand in scene.lit:
+            names = map(scene.labels.name, (step.node, step.operand))
+            numbers = map(show, (step.upstream, step.local, step.contribution))
+            yield *names, *numbers, f"{show(step.before)} → {show(step.after)}"
 
 
 def _forward(scene: Scene) -> Iterator[Frame]:
@@ -42,7 +86,7 @@ def _computation(scene: Scene, unit: Unit) -> list[Row]:
         results = [f"{labels.name(node)} = {show(output(node))}" for node in unit.outputs]
         return [
             ("Compute", f"{labels.titles[unit]}, which has {counted(len(unit.nodes), 'node')}"),
-            ("Numbers", _first(results, 6)),
+            ("Numbers", listed(results, 6)),
         ]
     rule = " = ".join(dict.fromkeys([labels.name(unit), labels.formula(unit)]))
     return [("Compute", rule), ("Numbers", f"{in_numbers(unit)} = {show(output(unit))}")]
@@ -51,18 +95,18 @@ def _computation(scene: Scene, unit: Unit) -> list[Row]:
 class _Backward:
     """Sorts the steps by the arrow that each belongs to, and tells them box by box."""
 
-    def __init__(self, scene: Scene, steps: list[Step], quiz: bool) -> None:
+    def __init__(self, scene: Scene, taken: list[Step], quiz: bool) -> None:
         self.scene, self.quiz, self.name = scene, quiz, scene.labels.name
         [self.root] = scene.spec.roots
-        self.final = {self.root: 1.0} | {step.operand: step.after for step in steps}
+        self.final = {self.root: 1.0} | {step.operand: step.after for step in taken}
         self.so_far = {self.root: 1.0}
-        self.steps_to_come = Counter(step.operand for step in steps)
+        self.steps_to_come = Counter(step.operand for step in taken)
 
         self.along: dict[Arrow, list[Step]] = defaultdict(list)
         self.inside: dict[Unit, list[Step]] = defaultdict(list)
         self.unseen: dict[Unit, list[Step]] = defaultdict(list)  # from users that depth= cut off
         arrows = {edge: arrow for arrow in scene.arrows for edge in arrow.edges}
-        for step in steps:
+        for step in taken:
             unit = scene.partition.unit(step.operand)
             if arrow := arrows.get((step.node, step.position)):
                 if "dim" not in arrow.marks:
@@ -107,15 +151,15 @@ class _Backward:
         return frame
 
     def _arrow(self, arrow: Arrow) -> Iterator[Frame]:
-        unit, steps = self.units[arrow.tail], self.along[arrow]
-        if len(steps) > 1:
+        unit, taken = self.units[arrow.tail], self.along[arrow]
+        if len(taken) > 1:
             user = self.units[arrow.head]
             title = self.scene.labels.titles[user] if isinstance(user, Group) else self.name(user)
-            frame = self._bundle(unit, steps, title)
+            frame = self._bundle(unit, taken, title)
         else:
-            if self.quiz and isfinite(steps[0].after):
-                yield self._question(arrow, steps[0])
-            frame = self._step(unit, steps[0])
+            if self.quiz and isfinite(taken[0].after):
+                yield self._question(arrow, taken[0])
+            frame = self._step(unit, taken[0])
         frame.source, frame.arrows = arrow.head.id, [arrow.id]
         frame.changes[arrow.id] = ("done", "")
         yield frame
@@ -123,7 +167,7 @@ class _Backward:
     def _step(self, unit: Unit, step: Step) -> Frame:
         x = step.operand
         before = show(self.so_far.get(x, 0.0))
-        frame, progress = self._add(unit, [step])
+        frame, status = self._add(unit, [step])
         numbers = (
             f"upstream {show(step.upstream)} × local {_factor(step.local)}"
             f" = contribution {show(step.contribution)}"
@@ -131,30 +175,30 @@ class _Backward:
         if is_closed(step.node, step.local):
             numbers += ": the gate is closed"
         if unit is not x:  # the box's other outputs may still be waiting
-            progress = "a partial sum" if self.steps_to_come[x] else "final"
-        change = f"{self._gradient(x)}:  {before} → {show(self.so_far[x])}   ({progress})"
+            status = "a partial sum" if self.steps_to_come[x] else "final"
+        change = f"{self._gradient(x)}:  {before} → {show(self.so_far[x])}   ({status})"
         frame.rows = [self._rule(step), ("Numbers", numbers), ("Gradient", change)]
         return frame
 
-    def _bundle(self, unit: Unit, steps: list[Step], origin: str) -> Frame:
+    def _bundle(self, unit: Unit, taken: list[Step], origin: str) -> Frame:
         before = self._text(unit)
-        frame, progress = self._add(unit, steps)
-        edges = f"{counted(len(steps), 'edge')} from {origin}"
+        frame, status = self._add(unit, taken)
+        edges = f"{counted(len(taken), 'edge')} from {origin}"
         frame.rows = [
             ("Rule", f"{edges}: each adds upstream × local to a gradient"),
-            self._largest(steps),
-            ("Gradient", f"{before} → {self._text(unit).split()[1]}   ({progress})"),
+            self._largest(taken),
+            ("Gradient", f"{before} → {self._text(unit).split()[1]}   ({status})"),
         ]
         return frame
 
     def _through(self, group: Group) -> Frame:
-        steps, box = self.inside[group], self.scene.boxes[group]
-        edges = f"{counted(len(steps), 'edge')} inside {self.scene.labels.titles[group]}"
-        rows = [("Rule", f"{edges}: each adds upstream × local"), self._largest(steps)]
+        taken, box = self.inside[group], self.scene.boxes[group]
+        edges = f"{counted(len(taken), 'edge')} inside {self.scene.labels.titles[group]}"
+        rows = [("Rule", f"{edges}: each adds upstream × local"), self._largest(taken)]
         if group in self.feeds_itself:
             before = self._text(group)
-            _, progress = self._add(group, steps)
-            rows.append(("Gradient", f"{before} → {self._text(group).split()[1]}   ({progress})"))
+            _, status = self._add(group, taken)
+            rows.append(("Gradient", f"{before} → {self._text(group).split()[1]}   ({status})"))
         if group.weights:
             norm = gradient_text(group.weights, self.final)
             rows.append(("Gradient", f"{norm} for its {counted(len(group.weights), 'weight')}"))
@@ -177,17 +221,16 @@ class _Backward:
         rows = [self._rule(step), ("Given", ",   ".join(facts)), ("Question", asked)]
         return Frame("Backward", rows, {}, arrow.tail.id, arrow.head.id, [arrow.id], question)
 
-    def _add(self, unit: Unit, steps: list[Step]) -> tuple[Frame, str]:
+    def _add(self, unit: Unit, taken: list[Step]) -> tuple[Frame, str]:
         """Add the steps' contributions to a box, and say whether more are to come."""
-        for step in steps:
+        for step in taken:
             self.steps_to_come[step.operand] -= 1
             self.so_far[step.operand] = self.so_far.get(step.operand, 0.0) + step.contribution
         self.frames_to_come[unit] -= 1
         box, more = self.scene.boxes[unit], self.frames_to_come[unit]
         if not more:  # backward's own sums: ours add in another order, and leave out dim arrows
             self.so_far |= {x: self.final[x] for x in _outputs(unit)}
-        progress = f"a partial sum: {more} more to come" if more else "final"
-        return Frame("Backward", [], {box.id: self._state(unit)}, box.id), progress
+        return Frame("Backward", [], {box.id: self._state(unit)}, box.id), progress(more)
 
     def _state(self, unit: Unit) -> tuple[str, str]:
         if not self.frames_to_come[unit]:
@@ -214,13 +257,13 @@ class _Backward:
             rule += f" for its use as operand {step.position + 1}"
         return "Rule", rule
 
-    def _largest(self, steps: list[Step]) -> Row:
-        largest = sorted(steps, key=lambda step: -abs(step.contribution))[: _LISTED + 1]
+    def _largest(self, taken: list[Step]) -> Row:
+        largest = sorted(taken, key=lambda step: -abs(step.contribution))[: _LISTED + 1]
         products = [
             f"{show(step.upstream)} × {_factor(step.local)} = {show(step.contribution)}"
             for step in largest
         ]
-        return "Numbers", _first(products, _LISTED)
+        return "Numbers", listed(products, _LISTED)
 
 
 def _needed_for_slope(step: Step) -> dict[Value, float]:
@@ -241,7 +284,3 @@ def _factor(x: float) -> str:
 
 def _outputs(unit: Unit) -> list[Value]:
     return unit.outputs if isinstance(unit, Group) else [unit]
-
-
-def _first(items: list[str], count: int) -> str:
-    return ",   ".join(items if len(items) <= count else [*items[:count], "…"])

@@ -1,15 +1,15 @@
 """Still pictures of a stepper's frames. web/picture.js paints the same states in the page."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from importlib.resources import files
 from typing import overload
-from xml.etree.ElementTree import Element, SubElement
+from xml.etree.ElementTree import Element, SubElement, fromstring
 
 from viz.render.palette import LIGHT, fill_in
 from viz.render.shapes import visible
 from viz.render.svg import write
-from viz.stepper.frames import Frame
+from viz.stepper.frames import Frame, Playback
 
 _ROW_HEIGHT, _TEXT_LEFT, _LETTER_WIDTH = 22, 88, 7.5
 
@@ -34,6 +34,8 @@ def paint(layout: Element, frames: Sequence[Frame]) -> Element:
                 group.set("data-role", roles[part])
             for line in group.findall("text[@class='grad']"):
                 line.text = gradient
+            if gradient and group.find("g[@class='grid grad']") is not None:
+                group.append(fromstring(gradient))
     svg.set("data-phase", now.phase)
     SubElement(svg, "style").text = fill_in(LIGHT, web_file("states.css"))
     return svg
@@ -45,10 +47,10 @@ class Slides(Sequence[str]):
     All of them at once would take memory that grows as the square of the graph.
     """
 
-    def __init__(self, layout: Callable[[], Element], frames: list[Frame]) -> None:
-        self._layout, self._frames = layout, frames
-        self._longest = max(len(text) for frame in frames for _, text in frame.rows)
-        self._most_rows = max(len(frame.rows) for frame in frames)
+    def __init__(self, playback: Playback) -> None:
+        self._layout, self._frames = playback.layout, playback.frames
+        self._longest = max(len(text) for frame in self._frames for _, text in frame.rows)
+        self._most_rows = max(len(frame.rows) for frame in self._frames)
 
     def __len__(self) -> int:
         return len(self._frames)

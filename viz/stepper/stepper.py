@@ -2,38 +2,44 @@
 
 import os
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Unpack
-from xml.etree.ElementTree import Element
 
-from autograd import Value, steps
+from autograd import Value
 from autograd.support.files import replace
-from autograd.support.floats import decimals, show
-from autograd.text.steps import Step
-from viz.render.dot import to_digraph
-from viz.render.layout import render
+from autograd.support.floats import decimals
+from viz.drawing import scene_of
 from viz.render.shapes import visible
-from viz.render.svg import tidy
+from viz.scene.arrays import ArrayScene
+from viz.scene.foreign import is_foreign
 from viz.scene.scene import Scene
-from viz.scene.spec import Options, read_spec
+from viz.scene.spec import Entries, Options, read_spec
 from viz.stepper import page
-from viz.stepper.scalars import scalar_frames
+from viz.stepper.arrays import play_arrays
+from viz.stepper.scalars import play_scalars
 from viz.stepper.slides import Slides
 
-MAX_EDGES = 100_000
 _ROWS_IN_REPR = 40
-_COLUMNS = "step", "from", "to", "upstream", "× local", "= contribution", "gradient"
 
 
 def step(
-    root: Value, *, wrt: Value | None = None, quiz: bool = False, **options: Unpack[Options]
+    root: Value,
+    *,
+    wrt: Value | Entries | None = None,
+    quiz: bool = False,
+    **options: Unpack[Options],
 ) -> "Stepper":
     """Play the forward pass and then the backward pass of `root`, one edge at a time.
 
+    A graph of arrays plays array by array, and shows the scalar sum behind any entry.
     `wrt=w` plays only the edges on the way back to `w`. `quiz=True` asks for each gradient before
     it shows it. The other options are `draw`'s. `.grad` is neither read nor changed.
     """
+    if is_foreign(root):
+        raise TypeError(
+            f"a {type(root).__name__} of your own declares no slopes to step through. "
+            "Build the graph from autograd.Value, or call backward() and use viz.draw"
+        )
     if options.get("grads") == "stored":
         raise ValueError("the stepper works out each gradient, so it cannot show grads='stored'")
     if options.get("grads", "auto") == "auto":
@@ -44,34 +50,19 @@ def step(
             f"the stepper follows one value back, but got {len(spec.roots)}. "
             "Give one of them, or their sum"
         )
-    if sum(len(node.operands) for node in spec.nodes) > MAX_EDGES:
-        raise ValueError(
-            f"this graph has more than {MAX_EDGES:,} edges, too many to step through. "
-            "Take one sample's loss, or use viz.draw"
-        )
-    return Stepper(Scene(spec, named=True), quiz)
+    return Stepper(scene_of(spec, named=True), quiz)
 
 
 class Stepper:
     """A backward pass to step through, made by `step`. Printed, it is a table of the steps."""
 
-    def __init__(self, scene: Scene, quiz: bool) -> None:
-        taken = steps(scene.spec.roots[0]) if scene.spec.grads else []
-        self._scene, self._quiz = scene, quiz
-        self._taken = [s for s in taken if scene.lit is None or s.operand in scene.lit]
-        with decimals(scene.spec.digits):
-            self._frames = scalar_frames(scene, taken, quiz)
-        self._title = scene.title
-        room: dict[str, int] = {}
-        for frame in self._frames:
-            for part, (_, text) in frame.changes.items():
-                room[part] = max(room.get(part, 0), len(text))
-        self._source = to_digraph(scene, caption=False, room=room).source
-
-    @cached_property
-    def _layout(self) -> Element:
-        lines = {box.id: box.lines for box in self._scene.boxes.values()}
-        return tidy(render([self._source], "svg")[0], lines, self._title)
+    def __init__(self, scene: Scene | ArrayScene, quiz: bool) -> None:
+        self._title, self._digits, self._quiz = scene.title, scene.spec.digits, quiz
+        with decimals(self._digits):
+            if isinstance(scene, ArrayScene):
+                self._playback = play_arrays(scene, quiz)
+            else:
+                self._playback = play_scalars(scene, quiz)
 
     @property
     def html(self) -> str:
@@ -88,31 +79,30 @@ class Stepper:
 
     def frames(self) -> Sequence[str]:
         """Return an SVG for each step, all of one size and layout. Each is made when asked for."""
-        return Slides(lambda: self._layout, self._frames)
+        return Slides(self._playback)
 
     def _repr_html_(self) -> str:
-        return page.fragment(self._layout, self._frames, self._title)
+        return page.fragment(self._playback, self._title)
 
-    def _table(self, taken: list[Step]) -> str:
-        name = self._scene.labels.name
-        rows: list[tuple[str, ...]] = [_COLUMNS]
-        for k, step in enumerate(taken, 1):
-            names = (visible(name(node)) for node in (step.node, step.operand))
-            with decimals(self._scene.spec.digits):
-                numbers = [show(x) for x in (step.upstream, step.local, step.contribution)]
-                rows.append((str(k), *names, *numbers, f"{show(step.before)} → {show(step.after)}"))
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join(
-            "  ".join(map("{:{}{}}".format, row, "><<>>><", widths)).rstrip() for row in rows
-        )
+    def _rows(self) -> list[tuple[str, ...]]:
+        with decimals(self._digits):
+            return [(str(k or "step"), *row) for k, row in enumerate(self._playback.table())]
+
+    def _table(self, rows: list[tuple[str, ...]]) -> str:
+        cells = [[visible(cell) for cell in row] for row in rows]
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        sides = ">" + self._playback.alignment
+        formats = [f"{side}{width}" for side, width in zip(sides, widths, strict=True)]
+        return "\n".join("  ".join(map(format, row, formats)).rstrip() for row in cells)
 
     def __str__(self) -> str:
-        return self._table(self._taken)
+        return self._table(self._rows())
 
     def __repr__(self) -> str:
         # A notebook stores this beside the page, so it must be short, and keep a quiz's answers.
-        if self._quiz or not self._taken:
+        headings, *rows = self._rows()
+        if self._quiz or not rows:
             return f"<Stepper. {self._title}>"
-        more = len(self._taken) - _ROWS_IN_REPR
+        more = len(rows) - _ROWS_IN_REPR
         rest = f"\n… and {more:,} more, which print() shows" if more > 0 else ""
-        return self._table(self._taken[:_ROWS_IN_REPR]) + rest
+        return self._table([headings, *rows[:_ROWS_IN_REPR]]) + rest

@@ -58,3 +58,16 @@ def test_each_step_shows_what_backward_does(firefox, tmp_path, neuron):
     assert set(person.read(".leaf .grad")) == expected
     stage, picture = person.all("#stage")[0].rect, person.all("#stage > svg")[0].rect
     assert 0.9 * stage["width"] < picture["width"] <= stage["width"] + 1
+
+
+def test_an_entry_of_an_array_shows_its_sum(firefox, tmp_path, layer):
+    person = Person(firefox, viz.step(layer.L), tmp_path)
+    person.press(Keys.END)
+    person.wait_for("#sum", "∂L/∂b[")
+    cell = person.all(".leaf .grid.grad text")[2]
+    ActionChains(firefox).click(cell).perform()
+    layer.L.backward()
+    person.wait_for("#sum", "∂L/∂W[0,2] =")
+    person.wait_for("#sum", f"= {layer.W.grad[0, 2]:.4g}")
+    person.press(Keys.DOWN)
+    person.wait_for("#sum", f"= {layer.W.grad[1, 2]:.4g}")

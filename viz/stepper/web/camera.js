@@ -1,13 +1,15 @@
 // Shows the whole graph if its text stays readable, and else the part where the action is.
 
-const READABLE = 0.6; // the least scale at which the whole graph is shown unasked
+// The least scale at which the whole graph is shown unasked. A phone is held nearer to the eye.
+const READABLE = matchMedia("(max-width: 600px)").matches ? 0.55 : 0.7;
 const CLOSE = 0.9; // the scale for a part of it
 const LARGEST = 1.6; // the most that a small graph is blown up unasked
 const MARGIN = 8; // pixels around the boxes that must be in view
 
 function makeCamera(stage, svg) {
   const { width, height } = svg.viewBox.baseVal;
-  const origin = svg.querySelector(".graph").transform.baseVal.consolidate().matrix;
+  const moved = svg.querySelector(".graph").transform.baseVal.consolidate();
+  const origin = moved?.matrix ?? { e: 0, f: 0 };
   svg.setAttribute("width", width);
   svg.setAttribute("height", height);
   let [x, y, scale] = [0, 0, 1];

@@ -28,7 +28,7 @@ function addKeys($, alone, actions) {
     if (isForControl(key, focused)) return;
     if (event.shiftKey && key in DIRECTIONS) actions.move(...DIRECTIONS[key]);
     else if (key in KEYS) actions[KEYS[key]]();
-    else return;
+    else if (!(key in DIRECTIONS && actions.moveEntry(...DIRECTIONS[key]))) return;
     event.preventDefault();
   }
 

@@ -2,7 +2,8 @@
 
 // The still picture is the only copy of the drawing, which keeps a notebook small.
 function readPicture(img) {
-  const svg = parseSvg(new TextDecoder().decode(fromBase64(img.src.split(",")[1])));
+  const text = new TextDecoder().decode(fromBase64(img.src.split(",")[1]));
+  const svg = new DOMParser().parseFromString(text, "image/svg+xml").documentElement;
   for (const part of svg.querySelectorAll("style, title")) part.remove();
   return svg;
 }
@@ -19,12 +20,17 @@ function paint($, svg, frames, index) {
     else delete part.dataset.role;
     const gradient = part.querySelector(":scope > text.grad");
     if (gradient) gradient.textContent = text;
+    if (part.querySelector(".grid.grad")) showStandIn(part, text);
   }
   svg.dataset.phase = $("stepper").dataset.phase = frame.phase;
 }
 
-function parseSvg(text) {
-  return new DOMParser().parseFromString(text, "image/svg+xml").documentElement;
+// Until an array's gradient is final, another grid stands in for it.
+function showStandIn(box, markup) {
+  if (box.standIn === markup) return;
+  box.standIn = markup;
+  box.querySelector(".stand-in")?.remove();
+  box.insertAdjacentHTML("beforeend", markup);
 }
 
 function fromBase64(text) {

@@ -47,11 +47,19 @@ function makePlayer($, frames) {
     return about.length > 0;
   }
 
+  // Have a function called with this frame, and then with each that is shown.
+  function onShow(listener) {
+    listeners.push(listener);
+    listener(frames[now], now);
+  }
+
   $("slider").max = last;
   $("slider").oninput = () => go(Number($("slider").value));
+  show(0);
   return {
     jump,
-    onShow: (listener) => listeners.push(listener),
+    pause,
+    onShow,
     actions: {
       first: () => go(0),
       back: () => go(now - 1),

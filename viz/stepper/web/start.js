@@ -8,7 +8,7 @@ function startAll(mark, data) {
   for (const host of hosts) if (host && !host.shadowRoot) start(host, data);
 }
 
-function start(host, { controls, frames }) {
+function start(host, { controls, frames, sums }) {
   const root = host.attachShadow({ mode: "open" });
   root.innerHTML = controls;
   const $ = (id) => root.getElementById(id);
@@ -34,7 +34,9 @@ function start(host, { controls, frames }) {
     fit: camera.fit,
   };
   for (const [id, action] of Object.entries(actions)) $(id).onclick = action;
-  addKeys($, alone, { ...actions, move: (across, down) => camera.pan(-80 * across, -80 * down) });
+  const moveEntry = sums ? addEntries($, svg, player, camera, sums) : () => false;
+  const move = (across, down) => moveEntry(across, down) || camera.pan(-80 * across, -80 * down);
+  addKeys($, alone, { ...actions, move, moveEntry });
 
   const jump = (id) => player.jump(id) || camera.follow([$(id)]);
   for (const box of svg.querySelectorAll(".node")) {
@@ -44,5 +46,4 @@ function start(host, { controls, frames }) {
   }
   $("jump").onchange = () => $("jump").value && jump($("jump").value);
   $("jump").onblur = () => ($("jump").value = "");
-  actions.first();
 }

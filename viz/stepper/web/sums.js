@@ -1,0 +1,77 @@
+// The scalar sums behind the entries of gradients: unpacking what sums.py wrote, and writing one.
+
+async function unpackSums(packed) {
+  const zipped = new Blob([fromBase64(packed)]).stream();
+  const arrays = await new Response(zipped.pipeThrough(new DecompressionStream("gzip"))).json();
+  for (const link of arrays.flatMap((array) => array.links)) {
+    for (const column of [link.ends, link.upstreamPlaces, link.factorPlaces]) {
+      for (let k = 1; k < column.length; k++) column[k] += column[k - 1];
+    }
+  }
+  return arrays;
+}
+
+// The terms that one link adds to one entry. Each is a slope times an entry of a gradient.
+function termsOf(arrays, link, place) {
+  const terms = [];
+  for (let k = link.ends[place - 1] ?? 0; k < link.ends[place]; k++) {
+    const upstream = { array: arrays[link.target], place: link.upstreamPlaces[k] };
+    const array = arrays[link.factors[k]];
+    const factor = array && { array, place: link.factorPlaces[k] };
+    terms.push({ upstream, factor, slope: factor ? array.values[factor.place] : link.slopes[k] });
+  }
+  return terms;
+}
+
+// Write an entry's sum in symbols and in numbers. `groups` has the terms of each link so far.
+function writeSum(entry, groups, most) {
+  const { array, place } = entry;
+  const abridge = (terms) => (terms.length > most ? [terms[0], terms[1], null, terms.at(-1)] : terms);
+  const sum = (write) =>
+    groups.flatMap(abridge).map((term) => (term ? write(term, entry) : "…")).join(" + ") || "0";
+
+  const final = groups.length === array.links.length;
+  const total = array.links[groups.length - 1].totals[place];
+  return [
+    ["Entry", `${gradientName(entry)} = ${sum(inSymbols)}${final ? "" : " + more to come"}`],
+    ["Numbers", `${sum(inNumbers)} = ${total}${final ? "" : " so far"}`],
+  ];
+}
+
+function inSymbols({ upstream, factor, slope }, entry) {
+  if (factor) return times(valueName(factor), gradientName(upstream));
+  // A slope of the root would be spelt like the gradient itself, so there its number stands.
+  const symbol = `∂${valueName(upstream)}/∂${valueName(entry)}`;
+  return times(slope && (upstream.array.isRoot ? bracket(slope) : symbol), gradientName(upstream));
+}
+
+function inNumbers({ upstream: { array, place }, slope }) {
+  const gradient = array.links.at(-1)?.totals[place] ?? array.gradients[place];
+  return times(bracket(slope), bracket(gradient));
+}
+
+// A slope of exactly 1 comes as "", and is left out. The spaces keep a product on one line.
+function times(slope, gradient) {
+  return slope ? `${slope}\u00a0·\u00a0${gradient}` : gradient;
+}
+
+function valueName(entry) {
+  return entry.array.name + subscript(entry);
+}
+
+function gradientName(entry) {
+  return entry.array.gradientName + subscript(entry);
+}
+
+function subscript({ array, place }) {
+  const index = [];
+  for (const size of array.shape.toReversed()) {
+    index.unshift(place % size);
+    place = Math.floor(place / size);
+  }
+  return index.length ? `[${index}]` : "";
+}
+
+function bracket(number) {
+  return number.startsWith("-") ? `(${number})` : number;
+}
