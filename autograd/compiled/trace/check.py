@@ -183,7 +183,8 @@ def _difference(
 
     `known` holds twins to begin with, and `detached` the sources of the other graph's leaves.
     """
-    twins: dict[Term, Term] = {x: x for x in (*trace.parameters, *trace.constants)}
+    fixed: list[Term] = [*trace.parameters, *trace.constants]
+    twins = dict(zip(fixed, fixed, strict=True))
     twins.update(known.items())
 
     def pair_up(ours: Sequence[Term], theirs: Sequence[Term]) -> bool:
@@ -248,7 +249,7 @@ def _have_same_numbers(ours: list[Term], theirs: list[Term], weights: Sequence[V
         gradients = sweep(order(*roots), dict.fromkeys(roots, 1.0))
         found.append([*numbers(outputs), *(gradients.get(w, 0.0) for w in weights)])
     scale = np.abs(np.nan_to_num(found[1], posinf=0, neginf=0)).max()
-    return np.allclose(*found, rtol=1e-9, atol=1e-13 * max(scale, 1), equal_nan=True)
+    return np.allclose(found[0], found[1], rtol=1e-9, atol=1e-13 * max(scale, 1), equal_nan=True)
 
 
 def _values(items: Sequence[Term]) -> list[Value]:
@@ -257,7 +258,7 @@ def _values(items: Sequence[Term]) -> list[Value]:
 
 def _line_of(trace: Trace, x: Term | None) -> Line | None:
     """Return the line that made a node, or else first used it, or else made the last node."""
-    if x in trace.lines:
+    if isinstance(x, Value) and x in trace.lines:
         return trace.lines[x]
     users = (node for node in trace.nodes if any(operand is x for operand in node.operands))
     return next(map(trace.lines.get, [*users, *trace.made[-1:]]), None)
