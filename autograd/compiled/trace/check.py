@@ -29,9 +29,9 @@ from autograd.support.floats import quiet, warn
 from autograd.support.hook import tracer
 from autograd.value import Value
 
-# In edges: the work allowed for rows beyond the first, and for a function that changes a variable.
-_BUDGET, _BUDGET_WITH_STATE = 5_000, 1_000_000
-_MOST_CALLS = 1_000
+# In edges: the work allowed for rows beyond the first, and for a function that is in doubt.
+_BUDGET, _LARGE_BUDGET = 5_000, 1_000_000
+_FEWEST_CALLS, _MOST_CALLS = 10, 1_000  # on the large budget
 _RESET = "If it keeps state, reset that first, as it was called to trace it"
 
 
@@ -57,14 +57,16 @@ def checked_trace(
                 refuse(
                     f"{cause}; use nn.Dropout, or pass them as data", variables.line_of(variable)
                 )
-        if changed:  # it may only keep a log, or its state may show late
-            calls = min(_BUDGET_WITH_STATE // (trace.size + 1), _MOST_CALLS)
+        if changed or any(variable.makes_generators for variable in variables.found):
+            # It may only keep a log, or seed its generator. Or what it does may show late.
+            calls = np.clip(_LARGE_BUDGET // (trace.size + 1), _FEWEST_CALLS, _MOST_CALLS)
             for sample in islice(cycle(samples), calls):
                 _check(trace, function, sample, seed=1)
-            warn(
-                f"this function changes `{changed[0].name}` when it is called, but compiled code "
-                "calls it only to trace and check it. For one call a row, pass compiled=False"
-            )
+    if changed:
+        warn(
+            f"this function changes `{changed[0].name}` when it is called, but compiled code calls "
+            "it only to trace and check it. For one call a row, pass compiled=False"
+        )
     return trace
 
 

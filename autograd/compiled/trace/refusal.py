@@ -4,7 +4,7 @@ import linecache
 import sys
 import traceback
 from collections.abc import Iterable
-from types import FrameType
+from types import CodeType, FrameType
 from typing import NoReturn
 
 Line = tuple[str, int]  # a file's name, and a line's number
@@ -40,11 +40,16 @@ def raised_at(error: BaseException) -> Line | None:
 
 def _first_users(frames: Iterable[tuple[FrameType, int]]) -> Line | None:
     for frame, number in frames:
-        if is_users(frame.f_globals.get("__name__")):
+        if is_users(frame.f_globals.get("__name__")) and not is_installed(frame.f_code):
             return frame.f_code.co_filename, number
     return None
 
 
 def is_users(module: object) -> bool:
-    """Tell whether the module of this name is the user's own."""
+    """Tell whether the module of this name is neither ours, NumPy's nor Python's."""
     return str(module).partition(".")[0] not in _LIBRARIES
+
+
+def is_installed(code: CodeType) -> bool:
+    """Tell whether code came with a package, so that a line of it would not help the user."""
+    return "site-packages" in code.co_filename or "dist-packages" in code.co_filename

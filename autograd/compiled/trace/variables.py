@@ -5,31 +5,33 @@ and a counter may matter only after a warm-up. But the generator or the counter 
 """
 
 import dis
-import itertools
 import pickle
 import random
 import sys
 from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
+from io import IOBase
+from itertools import takewhile
 from types import BuiltinMethodType, CodeType, FunctionType, MemberDescriptorType, MethodType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.compiled.trace.refusal import Line, is_users
+from autograd.compiled.trace.refusal import Line, is_installed, is_users
 from autograd.value import Value
 
 Read = Callable[[], Any]
 
 _GENERATORS = random.Random, np.random.Generator, np.random.RandomState
+_SHARED = random.random, np.random.rand  # methods of the two global generators
 _WRAPPERS = MethodType, BuiltinMethodType, partial, property, staticmethod, classmethod
 _WRAPPED = "__self__", "__func__", "func", "args", "keywords", "fget"
 _DEFAULTS = "__defaults__", "__kwdefaults__"
 _CONTAINERS = list, tuple, deque, dict
 _OURS = "autograd.", "nn."
 _IMPLIED = "__call__", "__getitem__", "__wrapped__", "forward"  # run without being named
-_MOST = 20_000  # variables to look into, nearest first
+_MOST = 10_000  # variables, nearest first
 _ITEMS = 64  # from each end of a list or a dict
 _ENTRIES = 1_000_000  # in the largest array whose numbers are compared
 
@@ -41,11 +43,17 @@ class Variable(NamedTuple):
     read: Read
     held: Any
     state: object
+    outer: "Variable | None"  # the one that it was read through
 
     @property
     def is_generator(self) -> bool:
         """Whether it holds a generator of random numbers."""
         return isinstance(self.held, _GENERATORS)
+
+    @property
+    def makes_generators(self) -> bool:
+        """Whether it holds what makes a generator, which may then go unseeded."""
+        return any(self.held is maker for maker in (np.random.default_rng, *_GENERATORS))
 
     def has_changed(self) -> bool:
         """Tell whether it held plain data, and holds something else by now."""
@@ -68,12 +76,12 @@ class Variables:
         count = -1
         while count < len(self._users):  # a function found late may name more of an earlier object
             count = len(self._users)
-            self.found = [Variable("", lambda: function, function, None)]
+            self.found = [Variable("", lambda: function, function, None, None)]
             seen = set()
-            for outer in itertools.islice(self.found, _MOST):
+            for outer in takewhile(lambda _: len(self.found) < _MOST, self.found):
                 for name, read in self._places(outer) if id(outer.held) not in seen else ():
                     held = _now(read)
-                    self.found.append(Variable(name, read, held, _state(held)))
+                    self.found.append(Variable(name, read, held, _state(held), outer))
                 seen.add(id(outer.held))
 
     def differ(self) -> bool:
@@ -81,13 +89,14 @@ class Variables:
         return any(x.has_changed() or x.was_replaced() for x in self.found)
 
     def line_of(self, variable: Variable) -> Line | None:
-        """Return a line of the user's code that names a variable."""
-        if code := self._users.get(variable.name):
+        """Return a line of the user's code that names a variable, or what it was read through."""
+        code = self._users.get(variable.name)
+        if code:
             for instruction in dis.get_instructions(code):
                 line = instruction.positions and instruction.positions.lineno
                 if line and instruction.argval == variable.name:
                     return code.co_filename, line
-        return None
+        return self.line_of(variable.outer) if variable.outer else None
 
     def _places(self, outer: Variable) -> Iterator[tuple[str, Read]]:
         """Yield what can be read through a variable. An item goes by the name of its holder."""
@@ -96,12 +105,7 @@ class Variables:
             for free, cell in zip(x.__code__.co_freevars, x.__closure__ or (), strict=True):
                 yield free, partial(getattr, cell, "cell_contents")
             if is_users(x.__globals__.get("__name__")):
-                yield from ((key, partial(getattr, x, key)) for key in _DEFAULTS)
-                for key in self._learn_names(x.__code__):
-                    yield (
-                        key,
-                        partial((x.__globals__ if key in x.__globals__ else sys.modules).get, key),
-                    )
+                yield from self._globals(x, name)
         elif isinstance(x, _WRAPPERS):
             yield from ((name, partial(getattr, x, key, None)) for key in _WRAPPED)
         elif isinstance(x, _CONTAINERS):
@@ -112,16 +116,26 @@ class Variables:
         if outer.state is None and not isinstance(x, Value):
             yield from self._attributes(x)
 
+    def _globals(self, function: FunctionType, name: str) -> Iterator[tuple[str, Read]]:
+        """Yield a function's defaults, and the globals and the modules that it names."""
+        if is_installed(function.__code__):  # too much to read, but it may use a shared generator
+            yield name, lambda: _SHARED
+            return
+        yield from ((key, partial(getattr, function, key)) for key in _DEFAULTS)
+        for key in self._learn_names(function.__code__):
+            holder = function.__globals__ if key in function.__globals__ else sys.modules
+            yield key, partial(holder.get, key)
+
     def _attributes(self, x: Any) -> Iterator[tuple[str, Read]]:
         """Yield the attributes that the user's code names, and all those of a layer or an op."""
         kinds = x.__mro__ if isinstance(x, type) else type(x).__mro__
-        is_ours = callable(x) and any(kind.__module__.startswith(_OURS) for kind in kinds)
+        is_ours = callable(x) and any(str(kind.__module__).startswith(_OURS) for kind in kinds)
         own = getattr(x, "__dict__", {})
-        for key in own:
+        for key in list(own):
             if key in self._users or (is_ours and not isinstance(x, type)):
                 yield key, partial(own.get, key)
         for kind in kinds:
-            for key, member in vars(kind).items() if is_users(kind.__module__) else ():
+            for key, member in list(vars(kind).items()) if is_users(kind.__module__) else ():
                 if key in self._users:
                     is_slot = isinstance(member, MemberDescriptorType)
                     yield key, partial(getattr, x, key) if is_slot else partial(vars(kind).get, key)
@@ -145,12 +159,12 @@ def _now(read: Read) -> Any:
 
 def _state(x: Any) -> object:
     """Return something to compare plain data by, or None for any other object."""
-    if isinstance(x, int | float | str | np.number | itertools.count):
+    if isinstance(x, int | float | str | np.number):
         return repr(x)  # so a nan equals itself
     if isinstance(x, (*_CONTAINERS, set)):
         return len(x)
     if isinstance(x, np.ndarray) and x.dtype != object and x.size <= _ENTRIES:
-        return x.tobytes()
-    if isinstance(x, random.SystemRandom):
-        return object()  # it has no state, and never repeats itself
+        return np.asarray(x).tobytes()
+    if isinstance(x, random.SystemRandom | Iterator) and not isinstance(x, IOBase):
+        return object()  # its state cannot be read, so it counts as changed
     return pickle.dumps(x) if isinstance(x, _GENERATORS) else None
