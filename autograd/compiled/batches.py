@@ -10,11 +10,10 @@ from autograd.compiled.program import Program
 from autograd.compiled.ragged import OnPadded, PaddedRows, is_ragged
 from autograd.compiled.rows import Floats, Ints, Rows, Shapes, as_column, distinct
 from autograd.compiled.run.machine import NO_RESULTS, BadIndexError, Job, Machine
-from autograd.compiled.trace.check import run_eagerly
+from autograd.compiled.trace.check import gradient_of, run_eagerly
 from autograd.compiled.trace.noise import drawing_from, generator
 from autograd.compiled.trace.tracer import Function, numbers
 from autograd.compiled.trace.variables import Variables
-from autograd.graph import order, sweep
 from autograd.support.floats import show, warn
 from autograd.value import Value
 
@@ -41,15 +40,16 @@ class Batches:
         self._function, self._parameters, self._data = function, parameters, data
         self._gradient, self._watch = gradient, watch
         self._may_pad = programs is None and is_ragged(data)
-        self._compile({} if programs is None else programs)
-        self._variables = Variables(function) if programs is None else None
+        if programs is None:
+            self._compile_anew()
+        else:
+            self._compile(programs)
 
     def refresh(self) -> None:
         """Catch up with what the user's code has changed: captured `Value`s, and variables."""
-        changed = self._variables and self._variables.differ()
+        changed = any(x.has_changed() or x.was_replaced() for x in self._variables)
         if changed or any(program.is_stale() for program in self._programs):
-            self._compile({})
-            self._variables = Variables(self._function)
+            self._compile_anew()
         for program in self._programs:
             program.read_captured()
 
@@ -78,6 +78,13 @@ class Batches:
         if isinstance(self._traced, OnPadded) and self._traced.gives_sequence:
             return results[:, : self._rows.lengths[row]]
         return results
+
+    def _compile_anew(self) -> None:
+        """Compile, and note the variables for `refresh`, but for those that a call itself changes."""
+        before = Variables(self._function).found
+        self._compile({})
+        own = {x.name for x in before if x.has_changed()}
+        self._variables = [x for x in Variables(self._function).found if x.name not in own]
 
     def _compile(self, known: dict[Shapes, Program]) -> None:
         if self._may_pad:
@@ -110,9 +117,7 @@ class Batches:
         """Tell whether a row, padded and compiled, has the result and gradient of an eager run."""
         shape, outputs = run_eagerly(self._function, self._data.sample(row), seed=0)
         trained = self._parameters if self._gradient else []
-        roots = [x for x in outputs if isinstance(x, Value) and trained]
-        gradients = sweep(order(*roots), dict.fromkeys(roots, 1.0))
-        expected = np.array([*numbers(outputs), *(gradients.get(w, 0.0) for w in trained)])
+        expected = np.array([*numbers(outputs), *gradient_of(outputs, trained)])
 
         with drawing_from(np.random.default_rng(0)):
             [(k, places, noise)] = self._by_group(np.array([row]))
@@ -193,7 +198,7 @@ class Batches:
         """Call the function on these rows, to have it say which is bad, and how."""
         for row in rows:
             with blame(self._data.name, row):
-                self._function(*self._data.sample(row))
+                run_eagerly(self._function, self._data.sample(row), seed=0)
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import cycle, islice
 from typing import Any
@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from autograd import ops
+from autograd.arrays import wrap
 from autograd.arrays.groups import watching
 from autograd.compiled.tables import Lookup
 from autograd.compiled.trace.noise import drawing_from
@@ -29,9 +30,11 @@ from autograd.support.floats import quiet, warn
 from autograd.support.hook import tracer
 from autograd.value import Value
 
-# In edges: the work allowed for rows beyond the first, and for a function that is in doubt.
-_BUDGET, _LARGE_BUDGET = 5_000, 1_000_000
-_FEWEST_CALLS, _MOST_CALLS = 10, 1_000  # on the large budget
+Result = tuple[tuple[int, ...], list[Term]]  # a shape, and the items in one list
+
+# In edges: the work allowed for rows beyond the first, and for a function that changes a variable.
+_BUDGET, _LARGE_BUDGET = 5_000, 200_000
+_FEWEST_CALLS, _MOST_CALLS = 10, 1_000  # of a function in doubt
 _RESET = "If it keeps state, reset that first, as it was called to trace it"
 
 
@@ -59,8 +62,8 @@ def checked_trace(
                 )
         if changed or any(variable.makes_generators for variable in variables.found):
             # It may only keep a log, or seed its generator. Or what it does may show late.
-            calls = np.clip(_LARGE_BUDGET // (trace.size + 1), _FEWEST_CALLS, _MOST_CALLS)
-            for sample in islice(cycle(samples), calls):
+            affordable = min(_LARGE_BUDGET // (trace.size + 1), _MOST_CALLS) if changed else 0
+            for sample in islice(cycle(samples), max(affordable, _FEWEST_CALLS)):
                 _check(trace, function, sample, seed=1)
     if changed:
         warn(
@@ -93,7 +96,13 @@ def _check(trace: Trace, function: Function, sample: Sample, seed: int) -> None:
             f"random numbers or reads a .grad. {_RESET}",
             _line_of(second, differing),
         )
-    if shape != second.shape or not _have_same_numbers(second.outputs, eager, trace.parameters):
+    agrees = shape == second.shape and _are_close(numbers(second.outputs), numbers(eager))
+    if agrees and trace.parameters:
+        agrees = _has_gradient(second, eager) or _has_gradient(
+            second,  # at a tie, `np.maximum` and the like share the gradient only on an `Array`
+            _call(function, _as_arrays(sample), seed)[1],
+        )
+    if not agrees:
         held = {x for node in order(*_values(eager)) for x in numbers([node, *node.operands])}
         computed = (node for node in second.nodes if node not in second.of_inputs)
         refuse(
@@ -122,14 +131,30 @@ def _trace(
         raise error from failure
 
 
-def run_eagerly(
-    function: Function, sample: Sample, seed: int
-) -> tuple[tuple[int, ...], list[Term]]:
+def run_eagerly(function: Function, sample: Sample, seed: int) -> Result:
+    """Run the function on floats, as `compiled=False` does, or if need be on `Array`s of them."""
+    try:
+        return _call(function, [np.copy(x) if np.ndim(x) else x for x in sample], seed)
+    except Exception:
+        with suppress(Exception):
+            return _call(function, _as_arrays(sample), seed)
+        raise
+
+
+def _as_arrays(sample: Sample) -> Sample:
+    """With these, NumPy's calls on plain arrays of `Value`s go by our rules, as in a trace."""
+    return [wrap(x.astype(object)) if np.ndim(x) else x for x in sample]
+
+
+def _call(function: Function, arguments: Sample, seed: int) -> Result:
     token = tracer.set(None)  # a traced function may itself compile another
     try:
         noise = drawing_from(np.random.default_rng(seed))
         with quiet(), np.errstate(all="ignore"), noise, watching(None):  # nothing will be drawn
             return flatten(function(*(np.copy(x) if np.ndim(x) else x for x in sample)))
+        with quiet(), np.errstate(all="ignore"), drawing_from(np.random.default_rng(seed)):
+            with watching(None):  # no one will draw this graph
+                return flatten(function(*arguments))
     finally:
         tracer.reset(token)
 
@@ -243,15 +268,22 @@ def _is_same(a: Term, b: Term) -> bool:
     return math.isclose(a, b, rel_tol=1e-13) or (math.isnan(a) and math.isnan(b))
 
 
-def _have_same_numbers(ours: list[Term], theirs: list[Term], weights: Sequence[Value]) -> bool:
-    """Tell whether two results agree but for rounding, and their gradients too."""
-    found = []
-    for outputs in ours, theirs:
-        roots = _values(outputs) if weights else []
-        gradients = sweep(order(*roots), dict.fromkeys(roots, 1.0))
-        found.append([*numbers(outputs), *(gradients.get(w, 0.0) for w in weights)])
-    scale = np.abs(np.nan_to_num(found[1], posinf=0, neginf=0)).max()
-    return np.allclose(found[0], found[1], rtol=1e-9, atol=1e-13 * max(scale, 1), equal_nan=True)
+def _has_gradient(trace: Trace, eager: list[Term]) -> bool:
+    """Tell whether a trace has the gradient of an eager result."""
+    return _are_close(*(gradient_of(x, trace.parameters) for x in (trace.outputs, eager)))
+
+
+def gradient_of(outputs: list[Term], weights: Sequence[Value]) -> list[float]:
+    """Return the gradient of the outputs' sum, and leave each `.grad` alone."""
+    roots = _values(outputs) if weights else []
+    gradients = sweep(order(*roots), dict.fromkeys(roots, 1.0))
+    return [gradients.get(weight, 0.0) for weight in weights]
+
+
+def _are_close(ours: list[float], theirs: list[float]) -> bool:
+    """Tell whether numbers agree but for rounding."""
+    scale = np.abs(np.nan_to_num(theirs, posinf=0, neginf=0)).max(initial=1)
+    return np.allclose(ours, theirs, rtol=1e-9, atol=1e-13 * scale, equal_nan=True)
 
 
 def _values(items: Sequence[Term]) -> list[Value]:

@@ -12,8 +12,9 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from autograd import ops
+from autograd.arrays import wrap as as_array
 from autograd.compiled.trace.refusal import Line, TraceError, refuse, users_line
-from autograd.graph import order, scopes_of
+from autograd.graph import held, order, scopes_of
 from autograd.op import Term
 from autograd.support.floats import number, quiet
 from autograd.support.hook import tracer
@@ -36,8 +37,8 @@ class Input(Value):
     __slots__ = ("node",)
 
     def __init__(self, node: Value) -> None:
-        super().__init__(node._data)
-        self.node, self.op, self.operands, self._inputs = node, ops.same, (node,), (node._data,)
+        super().__init__(held(node))
+        self.node, self.op, self.operands, self._inputs = node, ops.same, (node,), (held(node),)
 
     # Floats are equal by value and `Value`s by identity, so these two would quietly differ.
 
@@ -91,7 +92,7 @@ class Trace:
         with self.recording():
             result = function(*arguments)
         self.shape, outputs = flatten(result)
-        self.outputs = [x.node if isinstance(x, Input) else x for x in outputs]
+        self.outputs = [self.node(x) if isinstance(x, Value) else x for x in outputs]
         self.nodes, self.captured, self.constants = self._behind_outputs()
         self._count_leaves(len(self.captured))
 
@@ -123,14 +124,14 @@ class Trace:
         return node
 
     def wrap(self, leaf: Value, data: Any) -> Any:
-        if not isinstance(data, Input):
+        if not isinstance(data, Value):
             return data
-        self.detached[leaf], leaf.operands = data.node, ()
+        self.detached[leaf], leaf.operands = self.node(data), ()  # eagerly, it must be a float
         self.record(leaf)
-        return data._data
+        return held(data)
 
     def detach(self, node: Value) -> Value:
-        return Value(Input(self.node(node)))  # type: ignore[arg-type]
+        return Value(node)  # type: ignore[arg-type]
 
     def read(self, node: Value, how: str = "compares, tests or reads .data of") -> None:
         if self.varies(node := self.node(node)):
@@ -139,7 +140,7 @@ class Trace:
                 "pick, detach or grad"
             )
         for x in order(node):
-            self.frozen[x] = x._data
+            self.frozen[x] = held(x)
             if x in self.detached:
                 self.read(self.detached[x])
 
@@ -178,7 +179,7 @@ class Trace:
 
     def _stand_in(self, part: Any) -> Any:
         entries = np.fromiter(self.add_inputs(np.ravel(part).tolist()), object, np.size(part))
-        return entries.reshape(np.shape(part))[()]
+        return as_array(entries.reshape(np.shape(part))[()])
 
     def _behind_outputs(self) -> tuple[list[Value], list[Value], list[float]]:
         """Return the nodes, the captured `Value`s and the constants that the outputs depend on."""
@@ -232,7 +233,7 @@ def flatten(result: Any) -> tuple[tuple[int, ...], list[Term]]:
 
 def numbers(items: Sequence[Term]) -> list[float]:
     """Return the number in each item."""
-    return [x._data if isinstance(x, Value) else x for x in items]
+    return [held(x) if isinstance(x, Value) else x for x in items]
 
 
 def tracing() -> bool:

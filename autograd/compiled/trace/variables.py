@@ -84,10 +84,6 @@ class Variables:
                     self.found.append(Variable(name, read, held, _state(held), outer))
                 seen.add(id(outer.held))
 
-    def differ(self) -> bool:
-        """Tell whether any variable has been assigned or changed since it was found."""
-        return any(x.has_changed() or x.was_replaced() for x in self.found)
-
     def line_of(self, variable: Variable) -> Line | None:
         """Return a line of the user's code that names a variable, or what it was read through."""
         code = self._users.get(variable.name)
