@@ -10,10 +10,11 @@ from autograd.compiled.program import Program
 from autograd.compiled.ragged import OnPadded, PaddedRows, is_ragged
 from autograd.compiled.rows import Floats, Ints, Rows, Shapes, as_column, distinct
 from autograd.compiled.run.machine import NO_RESULTS, BadIndexError, Job, Machine
-from autograd.compiled.trace.check import gradient_of, run_eagerly
+from autograd.compiled.trace.check import run_eagerly
 from autograd.compiled.trace.noise import drawing_from, generator
 from autograd.compiled.trace.tracer import Function, numbers
 from autograd.compiled.trace.variables import Variables
+from autograd.graph import order, sweep
 from autograd.support.floats import show, warn
 from autograd.value import Value
 
@@ -80,7 +81,7 @@ class Batches:
         return results
 
     def _compile_anew(self) -> None:
-        """Compile, and note the variables for `refresh`, but for those that a call itself changes."""
+        """Compile, and note the variables for `refresh`, except those that calls change."""
         before = Variables(self._function).found
         self._compile({})
         own = {x.name for x in before if x.has_changed()}
@@ -117,7 +118,9 @@ class Batches:
         """Tell whether a row, padded and compiled, has the result and gradient of an eager run."""
         shape, outputs = run_eagerly(self._function, self._data.sample(row), seed=0)
         trained = self._parameters if self._gradient else []
-        expected = np.array([*numbers(outputs), *gradient_of(outputs, trained)])
+        roots = [x for x in outputs if isinstance(x, Value) and trained]
+        gradients = sweep(order(*roots), dict.fromkeys(roots, 1.0))
+        expected = np.array([*numbers(outputs), *(gradients.get(w, 0.0) for w in trained)])
 
         with drawing_from(np.random.default_rng(0)):
             [(k, places, noise)] = self._by_group(np.array([row]))

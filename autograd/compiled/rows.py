@@ -67,8 +67,12 @@ def distinct(samples: list[Sample]) -> list[Sample]:
 
 
 def _unlikeness(a: Sample, b: Sample) -> float:
-    """Sum each part's share of differing numbers, so a label counts as much as an image."""
-    return sum(np.count_nonzero(x != y) / max(np.size(x), 1) for x, y in zip(a, b, strict=True))
+    """Sum each part's share of numbers that differ in `b`, so a label counts as much as an image.
+
+    A 0 counts for less, since it hides whatever it multiplies.
+    """
+    differing = [(x != y) * np.where(y, 1, 0.1) for x, y in zip(a, b, strict=True)]
+    return sum(np.sum(part) / max(np.size(part), 1) for part in differing)
 
 
 class Rows:

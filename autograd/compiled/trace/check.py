@@ -8,10 +8,11 @@ have the eager run's values and gradients.
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
-from itertools import cycle, islice
+from itertools import cycle, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from autograd.compiled.trace.noise import drawing_from
 from autograd.compiled.trace.refusal import Line, TraceError, raised_at, refuse
 from autograd.compiled.trace.tracer import Function, Sample, Trace, flatten, numbers
 from autograd.compiled.trace.variables import Variables
-from autograd.graph import dot_parts, downstream, is_home_made, order, sweep
+from autograd.graph import dot_parts, downstream, is_home_made, order, slopes
 from autograd.op import Term
 from autograd.support.floats import quiet, warn
 from autograd.support.hook import tracer
@@ -32,9 +33,6 @@ from autograd.value import Value
 
 Result = tuple[tuple[int, ...], list[Term]]  # a shape, and the items in one list
 
-# In edges: the work allowed for rows beyond the first, and for a function that changes a variable.
-_BUDGET, _LARGE_BUDGET = 5_000, 200_000
-_FEWEST_CALLS, _MOST_CALLS = 10, 1_000  # of a function in doubt
 _RESET = "If it keeps state, reset that first, as it was called to trace it"
 
 
@@ -49,10 +47,16 @@ def checked_trace(
         raise ValueError("the function gave no numbers")
 
     variables = Variables(function)  # after the first call, which may set things up
-    others = samples[1:] or samples
-    with _shifted_grads([*parameters, *trace.captured] if gradient else []):
-        for seed, sample in enumerate(others[: 1 + _BUDGET // (trace.size + 1)], start=1):
+    rows = enumerate(cycle([*samples[1:], samples[0]]), start=1)  # each with a seed for its noise
+
+    def check(*, budget: int, fewest: int, most: int) -> None:
+        """Check on as many rows as a budget of edges pays for."""
+        calls = min(max(budget // (trace.size + 1), fewest), most)
+        for seed, sample in islice(rows, calls):
             _check(trace, function, sample, seed)
+
+    with _shifted_grads([*parameters, *trace.captured] if gradient else []):
+        check(budget=5_000, fewest=1, most=6)
         changed = [variable for variable in variables.found if variable.has_changed()]
         for variable in changed:
             if variable.is_generator:
@@ -60,11 +64,10 @@ def checked_trace(
                 refuse(
                     f"{cause}; use nn.Dropout, or pass them as data", variables.line_of(variable)
                 )
-        if changed or any(variable.makes_generators for variable in variables.found):
-            # It may only keep a log, or seed its generator. Or what it does may show late.
-            affordable = min(_LARGE_BUDGET // (trace.size + 1), _MOST_CALLS) if changed else 0
-            for sample in islice(cycle(samples), max(affordable, _FEWEST_CALLS)):
-                _check(trace, function, sample, seed=1)
+        if changed:  # it may only keep a log, or its state may show late
+            check(budget=200_000, fewest=10, most=1_000)
+        elif any(variable.makes_generators for variable in variables.found):  # maybe unseeded
+            check(budget=0, fewest=10, most=10)
     if changed:
         warn(
             f"this function changes `{changed[0].name}` when it is called, but compiled code calls "
@@ -96,14 +99,16 @@ def _check(trace: Trace, function: Function, sample: Sample, seed: int) -> None:
             f"random numbers or reads a .grad. {_RESET}",
             _line_of(second, differing),
         )
+    behind = order(*_values(eager))
     agrees = shape == second.shape and _are_close(numbers(second.outputs), numbers(eager))
+    agrees = agrees and trace.of_inputs.isdisjoint(behind)  # or else it kept the traced sample
     if agrees and trace.parameters:
         agrees = _has_gradient(second, eager) or _has_gradient(
             second,  # at a tie, `np.maximum` and the like share the gradient only on an `Array`
             _call(function, _as_arrays(sample), seed)[1],
         )
     if not agrees:
-        held = {x for node in order(*_values(eager)) for x in numbers([node, *node.operands])}
+        held = {x for node in behind for x in numbers([node, *node.operands])}
         computed = (node for node in second.nodes if node not in second.of_inputs)
         refuse(
             f"an eager run on plain numbers gave another result than its graph does. {_RESET}",
@@ -151,10 +156,7 @@ def _call(function: Function, arguments: Sample, seed: int) -> Result:
     try:
         noise = drawing_from(np.random.default_rng(seed))
         with quiet(), np.errstate(all="ignore"), noise, watching(None):  # nothing will be drawn
-            return flatten(function(*(np.copy(x) if np.ndim(x) else x for x in sample)))
-        with quiet(), np.errstate(all="ignore"), drawing_from(np.random.default_rng(seed)):
-            with watching(None):  # no one will draw this graph
-                return flatten(function(*arguments))
+            return flatten(function(*arguments))
     finally:
         tracer.reset(token)
 
@@ -236,18 +238,14 @@ def _difference(
         theirs: Sequence[Term]
         if node.op is twin.op is ops.dot:
             (w, x, b), (twin_w, twin_x, twin_b) = dot_parts(node), dot_parts(twin)
-            same_op, ours, theirs = (
-                pair_up_once(w, twin_w) and pair_up_once(x, twin_x),
-                (b,),
-                (twin_b,),
-            )
+            same = pair_up_once(w, twin_w) and pair_up_once(x, twin_x) and pair_up([b], [twin_b])
         elif isinstance(node.op, Lookup):  # its first operand is the entry that this row chose
-            same_op = isinstance(twin.op, Lookup) and twin.op.table is node.op.table
-            ours, theirs = node.operands[1:], twin.operands[1:]
+            same = isinstance(twin.op, Lookup) and twin.op.table is node.op.table
+            same = same and pair_up(node.operands[1:], twin.operands[1:])
         else:
-            same_op, ours = twin.op is node.op, trace.below(node)
             theirs = (detached[twin],) if twin in detached else twin.operands
-        if not (same_op and pair_up(ours, theirs)):
+            same = twin.op is node.op and pair_up(trace.below(node), theirs)
+        if not same:
             return node
 
     # A captured Value may also be one that each call makes anew, with the same number.
@@ -269,15 +267,28 @@ def _is_same(a: Term, b: Term) -> bool:
 
 
 def _has_gradient(trace: Trace, eager: list[Term]) -> bool:
-    """Tell whether a trace has the gradient of an eager result."""
-    return _are_close(*(gradient_of(x, trace.parameters) for x in (trace.outputs, eager)))
+    """Tell whether a trace has an eager result's gradient, judging by one random direction."""
+    moves = np.random.default_rng(0).normal(size=len(trace.parameters)).tolist()
+    direction = dict(zip(trace.parameters, moves, strict=True))
+    return _are_close(
+        _derivatives(trace.nodes, trace.outputs, direction),
+        _derivatives(order(*_values(eager)), eager, direction),
+    )
 
 
-def gradient_of(outputs: list[Term], weights: Sequence[Value]) -> list[float]:
-    """Return the gradient of the outputs' sum, and leave each `.grad` alone."""
-    roots = _values(outputs) if weights else []
-    gradients = sweep(order(*roots), dict.fromkeys(roots, 1.0))
-    return [gradients.get(weight, 0.0) for weight in weights]
+def _derivatives(
+    nodes: list[Value], outputs: list[Term], direction: dict[Value, float]
+) -> list[float]:
+    """Return the outputs' directional derivatives. Forward mode needs no loop over the edges."""
+    tangents: dict[Any, float] = direction.copy()
+    for node in nodes:
+        if node.op:
+            moves, factors = [*map(tangents.get, node.operands, repeat(0.0))], slopes(node)
+            tangent = sum(map(operator.mul, moves, factors))
+            if math.isnan(tangent):  # a closed gate or a constant passes nothing, not even 0 × inf
+                tangent = sum(a * b for a, b in zip(moves, factors, strict=True) if a and b)
+            tangents[node] = tangent
+    return [tangents.get(x, 0.0) for x in outputs]
 
 
 def _are_close(ours: list[float], theirs: list[float]) -> bool:

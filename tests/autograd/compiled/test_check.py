@@ -195,7 +195,7 @@ def test_it_compiles_to_the_eager_result(construct):
     assert train([construct], ROWS, compiled=True) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("seed", range(150))
+@pytest.mark.parametrize("seed", [*range(150), 275, 1040, 1603, 2183, 5099])
 def test_any_mix_gives_the_eager_result_or_is_refused(seed):
     rng = random.Random(seed)
     constructs = rng.choices(COMPILED, k=rng.randint(1, 4)) + rng.sample(REFUSED, rng.randint(0, 2))

@@ -7,7 +7,8 @@ import random
 import numpy as np
 import pytest
 
-from autograd import Op, TraceError, Value, compile, total
+from autograd import Op, TraceError, Value, compile, scope, total
+from autograd.compiled import as_column
 from autograd.compiled.trace import tracer as trace
 
 w = Value(2.0)
@@ -40,7 +41,7 @@ branching = Op("branching", abs, lambda out, x: 1.0 if x > 0 else -1.0)
     ],
 )
 def test_the_cause_and_the_way_out_are_named(f, cause):
-    with pytest.raises(TraceError, match=f"{cause}.*compiled=False"):
+    with pytest.raises(TraceError, match=f"{cause}.*test_trace.py.*compiled=False"):
         compile(f, [w])([1.0, 0.0])
     assert (w.data, w.grad) == (2, 0) and w > 1  # `Value` works as before
 
@@ -57,6 +58,26 @@ def test_a_graph_past_the_limit_is_refused_while_it_grows(limit, monkeypatch):
     monkeypatch.setattr(trace, limit, 1000)
     with pytest.raises(TraceError, match="1,000"):
         compile(lambda x: total(w * x for _ in itertools.count()), [w])([1.0])
+
+
+@pytest.mark.parametrize("limit", ["MAX_NODES", "MAX_EDGES"])
+def test_the_large_part_is_named(limit, monkeypatch):
+    def f(x):
+        with scope("net"):
+            for name, size in ("small", 100), ("large", 5000):
+                with scope(name):
+                    x = total(w * x for _ in range(size))
+        return x
+
+    monkeypatch.setattr(trace, limit, 1000)
+    with pytest.raises(TraceError, match=r"\d\d% of it is in net → large, .* of .*test_trace\.py"):
+        compile(f, [w])([1.0])
+
+
+@pytest.mark.parametrize("pack", [lambda X: X, list, lambda X: [list(row) for row in X]])
+def test_a_masked_number_is_not_read(pack):
+    X = np.ma.array([[1.0, 2.0], [3.0, 4.0]], mask=[[0, 0], [0, 1]])
+    np.testing.assert_equal(as_column(pack(X), "X"), [[1, 2], [3, np.nan]])
 
 
 def test_weights_and_inputs_count_towards_the_limit(monkeypatch):
