@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Value, exp, leaky_relu, logsumexp, relu, sigmoid, tanh, where
+from autograd import Array, Value, exp, leaky_relu, logsumexp, relu, sigmoid, tanh, where
+from nn.arrays import on_arrays
 from nn.module import Module
 from nn.ragged import at_each_time_step
 from nn.samples import Entries, as_array
@@ -13,17 +14,20 @@ from nn.samples import Entries, as_array
 Activation = str | Callable[[Any], Any]
 
 
+@on_arrays()
 def step(z: Any) -> Any:
     """Return +1 where z ≥ 0, and else −1. Its slope is 0, so gradient descent cannot train it."""
     return where(-z, -1.0, 1.0)
 
 
+@on_arrays()
 def gaussian(z: Any) -> Any:
     """Return exp(−z²), the bump of a radial basis unit."""
     return exp(-(z**2))
 
 
 @at_each_time_step(axes=1)
+@on_arrays()
 def softmax(z: Any) -> Any:
     """Turn scores into probabilities, exp(zᵢ) / Σ exp(z), along the last axis and without overflow.
 
@@ -78,6 +82,8 @@ class _Elementwise(Module):
 
     @at_each_time_step(axes=0)
     def forward(self, x: Any) -> Entries | Value:
+        if isinstance(x, Array):
+            return self._function(x)
         return each(self._function, as_array(x))[()]  # [()] unwraps a lone number
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd import total
+from autograd import Array, total
 from autograd.support.floats import warn
 from nn.columns import columns_of, inputs_of, remember
 from nn.module import Module, find
@@ -76,6 +76,8 @@ class Ensemble(Module):
             raise ValueError(
                 f"the models must give outputs of one shape, but gave {sorted(shapes)}"
             )
+        if isinstance(outputs[0], Array):
+            return np.mean(np.stack(outputs), axis=0)
         means = [total(xs) / len(xs) for xs in zip(*(a.flat for a in arrays), strict=True)]
         mean = np.fromiter(means, object).reshape(arrays[0].shape)
         return mean if isinstance(outputs[0], np.ndarray) else mean.tolist()

@@ -1,14 +1,17 @@
 """Fully connected layers: micrograd's `Neuron`, `Layer` and `MLP`, and PyTorch's `Linear`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise, product
 from typing import Any
 
 import numpy as np
 
-from autograd import Value, dot, heaviside, scope
+from autograd import Array, Value, dot, heaviside, scope
+from autograd.arrays import Call
+from autograd.compiled import tracing
 from nn import initial
-from nn.activations import BY_NAME, Activation, known, softmax
+from nn.activations import BY_NAME, Activation, each, known, softmax
+from nn.arrays import on_arrays
 from nn.initial import Init
 from nn.module import Module, find, gather, unscoped
 from nn.parameter import Parameter
@@ -41,11 +44,13 @@ class Neuron(Module):
         self.w = [Parameter(draw(nin, 1)) for _ in range(count(nin, "nin"))]
         self.b = Parameter(0.0)
 
+    @on_arrays()
     def forward(self, x: Any) -> Value:
-        z, g = dot(self.w, as_vector(x, len(self.w), self), self.b), self.activation
-        if not self.nonlin:
-            return z
-        return BY_NAME[g](z) if isinstance(g, str) else g(z)
+        return self._function()(dot(self.w, as_vector(x, len(self.w), self), self.b))
+
+    def _function(self) -> Callable[[Any], Any]:
+        g = self.activation if self.nonlin else "linear"
+        return BY_NAME[g] if isinstance(g, str) else g
 
     def _parts(self) -> Iterator[tuple[str, Module | Entries]]:
         """Whatever `Value`s `w` and `b` hold are weights, as in micrograd: plain ones too."""
@@ -92,14 +97,45 @@ class Layer(Module):
         ]
 
     def forward(self, x: Any) -> Any:
+        # A trace passes an Array where an eager run passes floats, and both must get the list.
+        if isinstance(x, Array) and not tracing():
+            return self._on_array(x)
+        out = self._outputs(x)
+        if self._softmax:
+            return softmax(out)
+        return out[0] if len(out) == 1 else out
+
+    def _outputs(self, x: Any) -> list[Any]:
         x = as_vector(x, len(self.neurons[0].w), self)
         out = []
         for j, neuron in enumerate(self.neurons):
             with scope(f"neuron {j}", kind="neuron"):
                 out.append(unscoped(neuron)(x))
+        return out
+
+    def _on_array(self, x: Array) -> Any:
+        """Work along the last axis. Neurons that are all alike make two calls: g(x @ W.T + b)."""
+        first, rows = self.neurons[0], np.atleast_1d(as_array(x))
+        if rows.shape[-1] != len(first.w):
+            raise ValueError(
+                f"Layer takes {len(first.w)} input(s) on the last axis, but got shape {x.shape}"
+            )
+        weight, bias, *others = self._weights().values()
+        alike = [type(n) is Neuron and n._function() is first._function() for n in self.neurons]
+        if all(alike) and not others:
+            with Call("linear", x, weight, bias) as call:
+                out = call.gives(_affine(rows, weight, bias))
+            if first.nonlin:
+                # A user's function may share its name with one of ours, but not its rule.
+                with Call(g if isinstance(g := first.activation, str) else "g", out) as call:
+                    out = call.gives(each(first._function(), as_array(out)))
+        else:
+            with Call("layer", x, weight, bias, *others) as call:
+                outputs = [self._outputs(row) for row in rows.reshape(-1, len(first.w))]
+                out = call.gives(as_array(outputs).reshape(*rows.shape[:-1], -1))
         if self._softmax:
             return softmax(out)
-        return out[0] if len(out) == 1 else out
+        return out[0] if out.shape == (1,) else out
 
     def _parts(self) -> Iterator[tuple[str, Module | Entries]]:
         """The neurons' weights are saved as one matrix, like `Linear`'s."""
@@ -173,6 +209,7 @@ class Linear(Module):
         self.weight, self.bias = initial.weight_and_bias(shape, bias, init)
 
     @at_each_time_step(axes=1)
+    @on_arrays("linear", "weight", "bias")
     def forward(self, x: Any) -> Entries:
         x = np.atleast_1d(as_array(x))
         if x.shape[-1] != self.in_features:
@@ -180,17 +217,22 @@ class Linear(Module):
                 f"{self!r} takes {self.in_features} input(s) on the last axis, "
                 f"but got shape {x.shape}"
             )
-        rows = x.reshape(-1, self.in_features).tolist()
-        out = np.empty((len(rows), self.out_features), dtype=object)
-        for j, w in enumerate(self.weight.tolist()):
-            b = 0.0 if self.bias is None else self.bias[j]
-            with scope(f"neuron {j}", kind="neuron"):
-                for i, row in enumerate(rows):
-                    out[i, j] = dot(w, row, b)
-        return out.reshape(*x.shape[:-1], self.out_features)
+        return _affine(x, self.weight, self.bias)
 
     def __repr__(self) -> str:
         return f"Linear({self.in_features}, {self.out_features})"
+
+
+def _affine(x: Entries, weight: Entries, bias: Entries | None) -> Entries:
+    """Return x @ weight.T + bias, with a `dot` for each number and a scope for each neuron."""
+    rows = x.reshape(-1, x.shape[-1]).tolist()
+    out = np.empty((len(rows), len(weight)), dtype=object)
+    for j, w in enumerate(weight.tolist()):
+        b = 0.0 if bias is None else bias[j]
+        with scope(f"neuron {j}", kind="neuron"):
+            for i, row in enumerate(rows):
+                out[i, j] = dot(w, row, b)
+    return out.reshape(*x.shape[:-1], len(weight))
 
 
 def from_truth_table(outputs: Iterable[Any]) -> MLP:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Value, where
+from autograd import Array, Value, where
 from autograd.compiled import noise
 from nn.module import Module
 from nn.ragged import at_each_time_step
@@ -24,9 +24,9 @@ class Dropout(Module):
 
     @at_each_time_step(axes=0)
     def forward(self, x: Any) -> Entries | Value:
-        x = as_array(x)
+        x = x if isinstance(x, Array) else as_array(x)
         if not self.training or not self.p:
-            return x[()]  # [()] unwraps a lone number
+            return x if x.ndim else x.item()
         mask = [where(u - self.p, 1 / (1 - self.p), 0.0) for u in noise(x.size)]
         return x * np.fromiter(mask, object).reshape(x.shape)
 

@@ -31,6 +31,7 @@ from autograd import (
 )
 from autograd.compiled import tracing
 from autograd.support.floats import show
+from nn.arrays import on_arrays
 from nn.ragged import mean_over_time
 from nn.samples import as_array
 
@@ -41,11 +42,12 @@ _labels_met: ContextVar[set[float] | None] = ContextVar("labels_met", default=No
 
 def _loss(formula: Callable[P, Any]) -> Callable[P, Any]:
     """Make a loss's nodes one scope, which a drawing folds into one box."""
+    marked = on_arrays()(formula)
 
     @wraps(formula)
     def loss(*args: P.args, **kwargs: P.kwargs) -> Any:
         with scope(formula.__name__, kind="loss"):
-            return formula(*args, **kwargs)
+            return marked(*args, **kwargs)
 
     return loss
 
@@ -129,6 +131,7 @@ def hinge(score: Any, label: Any) -> Any:
     return _mean([relu(1 - y * z) for z, y in _signed(score, label)])
 
 
+@on_arrays()
 def cosine_similarity(a: Any, b: Any) -> Any:
     """Return a·b / (‖a‖ ‖b‖). A length below 1e-8 counts as 1e-8, so a zero vector gives 0."""
     a, b = zip(*_pairs(a, b), strict=True)
@@ -212,7 +215,7 @@ def _signed(output: Any, labels: Any) -> list[tuple[Any, Any]]:
     """Pair each output with its label as ±1. Labels −1 and 0 would be merged, so refuse both."""
     pairs, met = _pairs(output, labels), _labels_met.get()
     met = set() if met is None else met
-    met.update(y for _, y in pairs if not isinstance(y, Value))
+    met.update(graph.output(y) if isinstance(y, Value) else y for _, y in pairs)
     if {-1, 0} <= met:
         raise ValueError(
             "the labels hold both −1 and 0, but this loss tells two classes apart: 0 and 1, or "

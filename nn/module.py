@@ -4,14 +4,14 @@ from abc import ABCMeta
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import partial
+from functools import cache, partial
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from autograd import Value, scope
+from autograd import Array, Value, scope
 from autograd.compiled import no_collection
 from autograd.graph import order
 from autograd.support.floats import warn
@@ -232,29 +232,37 @@ def modules_of(model: Module) -> list[Module]:
 
 
 def _held(thing: Any) -> Iterator[Any]:
-    """Yield what nested dicts and sequences hold, but pass over the many weights."""
-    if isinstance(thing, dict) or _is_sequence(thing):
-        items = thing.values() if isinstance(thing, dict) else getattr(thing, "flat", thing)
-        if not {float, int, Parameter}.issuperset(map(type, items)):
-            for item in items:
-                yield from _held(item)
-    else:
+    """Yield what nested dicts and sequences hold, but pass over the many weights and numbers."""
+    if isinstance(thing, Array) or not (isinstance(thing, dict) or _is_sequence(thing)):
         yield thing
+        return
+    items = thing.values() if isinstance(thing, dict) else getattr(thing, "flat", thing)
+    if not {float, int, Parameter}.issuperset(map(type, items)):
+        for item in items:
+            yield from _held(item)
 
 
 def warn_of_lost_weights(model: object) -> None:
     """Warn of attributes that look like weights, but that nothing would train or save."""
     if not isinstance(model, Module):
         return
+    saved = cache(lambda: {p for array in model._weights().values() for p in array.flat})
     for module in modules_of(model):
         for key, thing in vars(module).items():
-            computed = [x for x in _held(thing) if isinstance(x, Value) and x.op]
-            sources = {x for x in order(*computed) if isinstance(x, Parameter)}
-            if sources and sources.isdisjoint(p for a in model._weights().values() for p in a.flat):
+            held = list(_held(thing))
+            entries = [x for array in held if isinstance(array, Array) for x in array.flat]
+            computed = [x for x in held + entries if isinstance(x, Value) and x.op]
+            sources = [x for x in order(*computed) if isinstance(x, Parameter)]
+            lost = f"{type(module).__name__}.{key} is neither trained nor saved: it holds"
+            if sources and saved().isdisjoint(sources):
                 warn(
-                    f"{type(module).__name__}.{key} is neither trained nor saved: it holds "
-                    "results of arithmetic on Parameters, not the Parameters. Scale the numbers "
-                    "first, as in nn.Parameter(0.1 * numbers)"
+                    f"{lost} results of arithmetic on Parameters, not the Parameters. Scale the "
+                    "numbers first, as in nn.Parameter(0.1 * numbers)"
+                )
+            elif entries and not sources and saved().isdisjoint(entries):
+                warn(
+                    f"{lost} plain Values. For weights write nn.Parameter(numbers), and for "
+                    "constants a NumPy array"
                 )
 
 
@@ -270,6 +278,7 @@ def _lists_its_own(module: Module) -> bool:
 def find(items: Iterable[tuple[Any, Any]]) -> Iterator[tuple[str, Module | Entries]]:
     """Yield the modules and weights among `items`. Evenly nested lists of weights are one array."""
     for key, thing in items:
+        thing = np.asarray(thing) if isinstance(thing, Array) else thing
         if isinstance(thing, Module):
             yield str(key), thing
         elif _shape(thing) is not None:

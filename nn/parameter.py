@@ -2,20 +2,35 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from typing import Any
 
-from autograd import Value
+import numpy as np
+
+from autograd import Array, Value
+from autograd.arrays import wrap
+from autograd.support.floats import numbers
 from nn.samples import Entries
 
 
 class Parameter(Value):
     """A leaf that training changes. A `Module` finds the ones among its attributes.
 
+    Given an array or a list of numbers, it makes an `autograd.Array` with a `Parameter` for each.
     Unless you give it a label, its model gives it one that no other weight of the model has.
     """
 
     __slots__ = ("_default_label", "_frozen", "_key")
 
-    def __init__(self, data: float, label: str = "") -> None:
+    def __new__(cls, data: Any = 0.0, label: str = "", *_: Any, **__: Any) -> Any:
+        # A subclass may take other arguments.
+        if isinstance(data, float) or cls is not Parameter or not np.ndim(data):
+            return object.__new__(cls)
+        given = numbers(data.data if isinstance(data, Array) else data)
+        labels = subscripts(given.shape, label) if label else [""] * given.size
+        entries = np.fromiter(map(cls, given.ravel().tolist(), labels), object)
+        return wrap(entries.reshape(given.shape))
+
+    def __init__(self, data: Any, label: str = "") -> None:
         Value.__init__(self, data, (), "", label)
         self._frozen = False
         self._key = self._default_label = ""  # its array's key in `state_dict`, and its own label
