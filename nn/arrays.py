@@ -28,8 +28,7 @@ def on_arrays(name: str = "", *weights: str) -> Callable[[Function], Function]:
             title = function.__name__
             if isinstance(module := given[0], Module):
                 title, given = type(module).__name__, given[1:] + _weights(module, weights)
-            operands = [x for part in given for x in (part if _is_state(part) else [part])]
-            with Call(name or title, *(x for x in operands if x is not None)) as call:
+            with Call(name or title, *(x for x in given if x is not None)) as call:
                 result = function(*args, **options)
                 array = call.gives(result)
             return tuple(array) if isinstance(result, tuple) else array
@@ -45,10 +44,6 @@ def _weights(module: Module, names: tuple[str, ...]) -> list[Any]:
     return [getattr(module, name) for name in names] or list(module._weights().values())
 
 
-def _is_state(x: object) -> bool:
-    """Tell whether this is a tuple of arrays, as an LSTM's state is."""
-    return isinstance(x, tuple) and bool(x) and isinstance(x[0], Array)
-
-
 def _holds_array(x: object) -> bool:
-    return isinstance(x, Array) or _is_state(x)
+    """Tell whether this is an `Array`, or a tuple of them, as an LSTM's state is."""
+    return isinstance(x[0] if isinstance(x, tuple) and x else x, Array)
