@@ -1,5 +1,7 @@
 """The weights and gradients of a training run as flat arrays, and what `fit` does to them."""
 
+import dis
+import inspect
 import math
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -122,9 +124,10 @@ class Descent:
 
     def follow(self, schedule: Callable[[int], float]) -> None:
         """Set the learning rate of the coming epoch."""
-        self._lr = self._optimizer.lr if self._lr is None else self._lr
-        factor = setting(self.call(schedule, self.epochs), f"schedule({self.epochs})")
-        self._optimizer.lr = self._lr * factor
+        if self._lr is None:
+            self._lr, self._is_formula = self._optimizer.lr, _is_formula(schedule)
+        factor = schedule(self.epochs) if self._is_formula else self.call(schedule, self.epochs)
+        self._optimizer.lr = self._lr * setting(factor, f"schedule({self.epochs})")
 
     def mean(self, other: Objective) -> float:
         """Return another objective's mean loss at the present weights."""
@@ -191,6 +194,20 @@ def check_all_held(model: Model, trained: list[Value]) -> None:
     warn(
         f"the optimizer does not hold {', '.join(list(names)[:6])}{', …' * (len(names) > 6)}, so "
         "they are not trained. Make the optimizer again, or freeze() them if that is meant"
+    )
+
+
+def _is_formula(function: Callable[..., object]) -> bool:
+    """Tell whether a function is sure to leave the model alone, which saves a `call` each epoch."""
+    if not inspect.isfunction(function):
+        return False
+    used = inspect.getclosurevars(function)
+    things = [*used.nonlocals.values(), *used.globals.values(), *(function.__defaults__ or ())]
+    reaching = {"STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "MAKE_FUNCTION", "IMPORT_NAME"}
+    return (
+        all(isinstance(x, int | float) or x is math or x is np for x in things)
+        and not function.__kwdefaults__
+        and reaching.isdisjoint(line.opname for line in dis.get_instructions(function))
     )
 
 

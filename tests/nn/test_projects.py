@@ -260,6 +260,23 @@ def test_a_hook_acts_as_it_would_between_two_fits(change, hook, compiled):
     close(weights(model), weights(twin))
 
 
+def test_a_schedule_may_assign_a_variable_that_the_loss_reads():
+    def losses(compiled):
+        scale = 1.0
+
+        def schedule(epoch):
+            nonlocal scale
+            scale = 0.5**epoch
+            return 1
+
+        def loss(z, y):
+            return scale * nn.cross_entropy(z, y)
+
+        return fit(net(), loss=loss, schedule=schedule, compiled=compiled).loss
+
+    close(losses(True), losses(False))
+
+
 def test_patience_also_restores_a_layer_that_was_unfrozen_later():
     model, kept = net(), []
     optimizer = nn.SGD(model.parameters(), lr=0.01)
