@@ -2,7 +2,6 @@
 
 from abc import ABCMeta
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, partial
 from types import MappingProxyType
@@ -16,29 +15,11 @@ from autograd.compiled import no_collection
 from autograd.graph import order
 from autograd.support.floats import warn
 from nn.columns import Columns
+from nn.modes import Mode, mode
 from nn.parameter import Parameter, give_labels, subscripts
 from nn.samples import Entries
 
 _building = ContextVar("building", default=False)  # whether some module's `__init__` is running
-_forced_mode: ContextVar[bool | None] = ContextVar("forced_mode", default=None)
-
-
-@contextmanager
-def mode(*, training: bool) -> Iterator[None]:
-    """Run every module in training or evaluation mode in this block, whatever it was set to."""
-    token = _forced_mode.set(training)
-    try:
-        yield
-    finally:
-        _forced_mode.reset(token)
-
-
-class _Mode:
-    """Whether a module is in training mode. Unlike a property, it yields to a subclass's own."""
-
-    def __get__(self, module: "Module | None", owner: type) -> bool:
-        forced = _forced_mode.get()
-        return (module is None or module._in_training_mode) if forced is None else forced
 
 
 class _NamesItsParts(ABCMeta):
@@ -74,11 +55,10 @@ class Module(metaclass=_NamesItsParts):
     _kind: ClassVar[str | None] = None
     _noun = _scope_name = ""
     _built = False
-    _in_training_mode = True
     _fitted_columns: Columns = MappingProxyType({})
     _evaluating = staticmethod(partial(mode, training=False))  # for viz, which cannot import nn
 
-    training = _Mode()
+    training = Mode()
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """Compute the output for one sample. Subclasses define it; callers write `model(x)`."""

@@ -24,7 +24,7 @@ from autograd.graph import order
 from autograd.support.faults import gradient_fault, value_fault
 from autograd.support.floats import quiet
 from nn.losses import one_set_of_labels
-from nn.module import mode
+from nn.modes import mode
 
 Model = Callable[[Any], Any]
 Loss = Callable[[Any, Any], Any]

@@ -7,7 +7,7 @@ import numpy as np
 from autograd.compiled import Batches, Floats, Rows, blame, flatten, numbers
 from autograd.support.floats import warn
 from nn.columns import columns_of
-from nn.module import mode
+from nn.modes import mode
 from nn.training.data import read
 from nn.training.objective import Model
 
