@@ -1,11 +1,14 @@
 """Layers and losses on an `autograd.Array`: the same scalar nodes, marked as one call on arrays."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+import numpy as np
+
 from autograd import Array
 from autograd.arrays import Call
+from autograd.arrays.terms import Term, call, reshaped
 from autograd.compiled import tracing
 from nn.module import Module
 
@@ -28,9 +31,13 @@ def on_arrays(name: str = "", *weights: str) -> Callable[[Function], Function]:
             title = function.__name__
             if isinstance(module := given[0], Module):
                 title, given = type(module).__name__, given[1:] + _weights(module, weights)
-            with Call(name or title, *(x for x in given if x is not None)) as call:
+            # A loss's rule is for its output alone, so the target must be plain numbers.
+            has_rule = function.__name__ in _LOSS_RULES and len(args) == 2
+            has_rule = has_rule and np.asarray(args[1]).dtype != object
+            rule = _LOSS_RULES[title] if has_rule else None
+            with Call(name or title, *(x for x in given if x is not None), rule=rule) as marked:
                 result = function(*args, **options)
-                array = call.gives(result)
+                array = marked.gives(result)
             return tuple(array) if isinstance(result, tuple) else array
 
         return cast(Function, wrapper)
@@ -47,3 +54,27 @@ def _weights(module: Module, names: tuple[str, ...]) -> list[Any]:
 def _holds_array(x: object) -> bool:
     """Tell whether this is an `Array`, or a tuple of them, as an LSTM's state is."""
     return isinstance(x[0] if isinstance(x, tuple) and x else x, Array)
+
+
+# The backward rules that a drawing shows for the commonest losses. They compute no gradient.
+
+
+def _sse(upstream: Term, out: Term, xs: Sequence[Term], i: int) -> Term:
+    output, target = xs
+    return upstream * 2 * (output - reshaped(target, output.shape))
+
+
+def _mse(upstream: Term, out: Term, xs: Sequence[Term], i: int) -> Term:
+    return _sse(upstream, out, xs, i) / xs[0].value.size
+
+
+def _cross_entropy(upstream: Term, out: Term, xs: Sequence[Term], i: int) -> Term:
+    z, y = xs
+    exps, classes = np.exp(z.value - z.value.max(axis=-1, keepdims=True)), z.shape[-1]
+    if y.value.size < z.value.size:
+        y = call("onehot", np.eye(classes)[y.value.astype(int).reshape(z.shape[:-1])], y)
+    softmax = call("softmax", exps / exps.sum(axis=-1, keepdims=True), z)
+    return upstream * (softmax - reshaped(y, z.shape)) / (z.value.size // classes)
+
+
+_LOSS_RULES = {"sse": _sse, "mse": _mse, "cross_entropy": _cross_entropy}

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from autograd import Array, dot, largest, scope, total
-from autograd.arrays import Call, wrap
 from nn import initial
+from nn.arrays import on_arrays
 from nn.initial import Init
 from nn.module import Module
 from nn.samples import Entries, as_array, count
@@ -91,7 +91,8 @@ class _Conv(_Sliding):
         shape = (self.out_channels, self.in_channels, *self.kernel_size)
         self.weight, self.bias = initial.weight_and_bias(shape, bias, init)
 
-    def forward(self, x: Any) -> Array:
+    @on_arrays()
+    def forward(self, x: Any) -> Entries:
         windows = self._windows(self._channels(as_array(x), self.in_channels), fill=0.0)
         places = windows.shape[1 : 1 + self._axes]
         # A patch is what the window covers at one place, in all channels.
@@ -99,11 +100,10 @@ class _Conv(_Sliding):
         kernels = self.weight.reshape(self.out_channels, -1).tolist()
         biases = [0.0] * len(kernels) if self.bias is None else self.bias
         out = []
-        with Call(f"conv{self._axes}d", x, *self._weights().values()) as call:
-            for k, (kernel, b) in enumerate(zip(kernels, biases, strict=True)):
-                with scope(f"map {k}", kind="neuron"):  # one neuron, at every place
-                    out += [dot(kernel, patch, b) for patch in patches]
-            return call.gives(np.fromiter(out, object).reshape(self.out_channels, *places))
+        for k, (kernel, b) in enumerate(zip(kernels, biases, strict=True)):
+            with scope(f"map {k}", kind="neuron"):  # one neuron, at every place
+                out += [dot(kernel, patch, b) for patch in patches]
+        return np.fromiter(out, object).reshape(self.out_channels, *places)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.in_channels}, {self.out_channels}, {self._options()})"
@@ -133,14 +133,14 @@ class _Pool(_Sliding):
         if any(2 * p > k for p, k in zip(self.padding, self.kernel_size, strict=True)):
             raise ValueError(f"padding must be at most half of kernel_size, but got {self!r}")
 
-    def forward(self, x: Any) -> Array:
+    @on_arrays()
+    def forward(self, x: Any) -> Entries:
         sample = as_array(x)
         windows = self._windows(self._channels(sample), fill=None)
         shape = windows.shape[: -self._axes]
         patches = windows.reshape(np.prod(shape), -1).tolist()
-        with Call(type(self).__name__, x) as call:
-            out = [self._pool([v for v in patch if v is not None], len(patch)) for patch in patches]
-            return call.gives(np.fromiter(out, object).reshape(shape[-sample.ndim :]))
+        out = [self._pool([v for v in patch if v is not None], len(patch)) for patch in patches]
+        return np.fromiter(out, object).reshape(shape[-sample.ndim :])
 
     def _pool(self, inside: list[Any], size: int) -> Any:
         """Sum up a window of `size` places, given the numbers in it that are not padding."""
@@ -187,5 +187,5 @@ class AvgPool2d(_AvgPool):
 class Flatten(Module):
     """Lay out all the numbers of a sample in one row."""
 
-    def forward(self, x: Any) -> Array:
-        return x.flatten() if isinstance(x, Array) else wrap(as_array(x).ravel())
+    def forward(self, x: Any) -> Entries:
+        return x.flatten() if isinstance(x, Array) else as_array(x).ravel()

@@ -8,10 +8,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from autograd import Array, Value, dot, graph, scope, sigmoid, tanh
-from autograd.arrays import Call, wrap
+from autograd.arrays import wrap
 from autograd.compiled import Padded, lookup
 from autograd.support.floats import show
 from nn.activations import BY_NAME, Activation, each, known
+from nn.arrays import on_arrays
 from nn.initial import drawn, uniform
 from nn.module import Module
 from nn.ragged import at_each_time_step
@@ -46,11 +47,6 @@ class _Cell(Module):
         sums = [dot(w, x, b) for w, b in zip(weight.tolist(), biases, strict=True)]
         return np.fromiter(sums, object).reshape(self._gates, self.hidden_size)
 
-    def _call(self, x: Any, *state: Any) -> Call:
-        """Mark a time step as one call on arrays, for drawings."""
-        operands = x, *state, self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh
-        return Call(type(self).__name__, *(item for item in operands if item is not None))
-
     def _state(self, given: Any) -> Entries:
         state = as_array(np.zeros(self.hidden_size) if given is None else given)
         if state.shape != (self.hidden_size,):
@@ -81,12 +77,12 @@ class RNNCell(_Cell):
         super().__init__(input_size, hidden_size, bias)
         self.nonlinearity = known(nonlinearity)
 
-    def forward(self, x: Any, state: Any = None) -> Array:
+    @on_arrays()
+    def forward(self, x: Any, state: Any = None) -> Entries:
         g, h = self.nonlinearity, self._state(state)
-        with self._call(x, state) as call:
-            [z] = self._from_input(x) + self._from_state(h)
-            h = each(BY_NAME[g] if isinstance(g, str) else g, z)
-            return call.gives(_labelled(h, "h"))
+        [z] = self._from_input(x) + self._from_state(h)
+        h = each(BY_NAME[g] if isinstance(g, str) else g, z)
+        return _labelled(h, "h")
 
 
 class LSTMCell(_Cell):
@@ -97,16 +93,15 @@ class LSTMCell(_Cell):
 
     _gates = 4
 
-    def forward(self, x: Any, state: Any = None) -> tuple[Array, Array]:
+    @on_arrays()
+    def forward(self, x: Any, state: Any = None) -> tuple[Entries, Entries]:
         if state is not None and (not isinstance(state, tuple | list) or len(state) != 2):
             raise ValueError(f"the state of {self!r} is the pair (h, c) that its last call gave")
         h, c = map(self._state, state or (None, None))
-        with self._call(x, *(state or ())) as call:
-            i, f, g, o = self._from_input(x) + self._from_state(h)
-            c = sigmoid(f) * c + sigmoid(i) * tanh(g)
-            h = sigmoid(o) * tanh(c)
-            h, c = call.gives([_labelled(h, "h"), _labelled(c, "c")])
-            return h, c
+        i, f, g, o = self._from_input(x) + self._from_state(h)
+        c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+        h = sigmoid(o) * tanh(c)
+        return _labelled(h, "h"), _labelled(c, "c")
 
 
 class GRUCell(_Cell):
@@ -117,16 +112,16 @@ class GRUCell(_Cell):
 
     _gates = 3
 
-    def forward(self, x: Any, state: Any = None) -> Array:
+    @on_arrays()
+    def forward(self, x: Any, state: Any = None) -> Entries:
         h = self._state(state)
-        with self._call(x, state) as call:
-            x_reset, x_update, x_new = self._from_input(x)
-            h_reset, h_update, h_new = self._from_state(h)
-            reset = sigmoid(x_reset + h_reset)
-            update = sigmoid(x_update + h_update)
-            new = tanh(x_new + reset * h_new)
-            h = (1 - update) * new + update * h
-            return call.gives(_labelled(h, "h"))
+        x_reset, x_update, x_new = self._from_input(x)
+        h_reset, h_update, h_new = self._from_state(h)
+        reset = sigmoid(x_reset + h_reset)
+        update = sigmoid(x_update + h_update)
+        new = tanh(x_new + reset * h_new)
+        h = (1 - update) * new + update * h
+        return _labelled(h, "h")
 
 
 def _labelled(state: Entries, name: str) -> Entries:
@@ -151,6 +146,7 @@ class Recurrent(Module):
             raise TypeError(f"cell must be a module, such as nn.LSTMCell(8, 24), but got {cell!r}")
         self.cell, self.return_sequences = cell, return_sequences
 
+    @on_arrays()
     def forward(self, x: Any) -> Any:
         # A call of the cell would open a second scope for the same time step.
         cell = self.cell.forward if type(self.cell).__call__ is Module.__call__ else self.cell
@@ -159,24 +155,28 @@ class Recurrent(Module):
         def advance(x_t: Any) -> Any:
             nonlocal state
             with scope(f"t = {next(clock)}", kind="step"):
-                state = cell(wrap(as_array(x_t)[()]), state)
+                state = cell(x_t, state)
             return state[0] if isinstance(state, tuple) else state
 
         if isinstance(x, Padded):
-            padded = x.map_over_time(lambda x_t: wrap(as_array(advance(x_t))[()]))
+            padded = x.map_over_time(lambda x_t: _wrapped(advance(_wrapped(x_t))))
             return padded if self.return_sequences else padded[-1]
-        sequence = as_array(x)
+        sequence = x if isinstance(x, Array) else as_array(x)
         if not sequence.ndim or not len(sequence):
             raise ValueError(
                 f"Recurrent takes a (time, features) sample of one step or more, "
                 f"but got shape {sequence.shape}"
             )
-        with Call(type(self.cell).__name__, x, *self.cell._weights().values()) as call:
-            outputs = [advance(x_t) for x_t in sequence]
-            return call.gives(as_array(outputs if self.return_sequences else outputs[-1]))
+        outputs = [advance(x_t) for x_t in sequence]
+        return as_array(outputs if self.return_sequences else outputs[-1])
 
     def __repr__(self) -> str:
         return f"Recurrent({self.cell!r}{', return_sequences=True' * self.return_sequences})"
+
+
+def _wrapped(x: Any) -> Any:
+    """Return an `Array`, or the lone number that `x` is."""
+    return wrap(as_array(x)[()])
 
 
 class Embedding(Module):
@@ -193,10 +193,11 @@ class Embedding(Module):
         self.weight = drawn((num_embeddings, embedding_dim), lambda: random.gauss(0, 1))
 
     @at_each_time_step(axes=0)
-    def forward(self, x: Any) -> Array:
+    @on_arrays()
+    def forward(self, x: Any) -> Entries:
         tokens = as_array(x)
         vectors = np.array([self._vector(token) for token in tokens.flat], object)
-        return wrap(vectors.reshape(*tokens.shape, self.embedding_dim))
+        return vectors.reshape(*tokens.shape, self.embedding_dim)
 
     def _vector(self, token: Any) -> Any:
         row = graph.output(token) if isinstance(token, Value) else token

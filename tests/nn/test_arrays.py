@@ -71,6 +71,7 @@ def test_a_layer_gives_an_array_with_the_numbers_and_gradients_of_a_plain_one(ma
 def test_lists_and_plain_arrays_make_no_array():
     model = nn.Sequential(nn.Linear(3, 2), nn.ReLU(), nn.Layer(2, 2))
     out = model(X[0])
+    assert type(nn.Sequential(nn.Conv1d(1, 1, 2), nn.Flatten(), nn.MLP(2, [2]))(X[0])) is list
     assert type(out) is list and type(model[0](X[0])) is np.ndarray
     assert not uses_arrays(autograd.graph.order(nn.mse(out, [0, 1])))
 
@@ -97,6 +98,23 @@ def test_a_net_of_linears_is_a_graph_of_a_few_arrays():
     assert {(12, 3), (4, 3), (4,), (12, 4), (2, 4), (2,), (12, 2), ()} <= set(shapes)
     assert len(shapes) <= 10
     check_links(loss)
+
+
+@pytest.mark.parametrize(
+    ("loss", "shape", "y", "text"),
+    [
+        (nn.cross_entropy, (12, 2), Y, "(softmax(Z) − onehot(y)) / 12"),
+        (nn.cross_entropy, (12, 2), np.eye(2)[Y], "(softmax(Z) − y) / 12"),
+        (nn.cross_entropy, (3,), 2, "softmax(Z) − onehot(y)"),
+        (nn.mse, (12, 1), Y, "2 · (Z − y) / 12"),
+        (nn.sse, (12, 3), X, "2 · (Z − y)"),
+    ],
+)
+def test_a_common_loss_shows_its_rule(loss, shape, y, text):
+    Z = autograd.array(rng.normal(size=shape))
+    L = loss(Z, y)
+    assert [link.rule.text() for link in array_graph([L]).links if link.rule] == [text]
+    check_links(L)
 
 
 def test_layers_still_give_lists_to_join_in_compiled_code():

@@ -27,7 +27,7 @@ def test_an_array_gives_what_a_list_of_values_gives(layer, shape):
     assert isinstance(out, autograd.Array)
     np.exp(out).sum().backward()
     autograd.total(map(autograd.exp, expected.flat)).backward()
-    np.testing.assert_array_equal(out.data, expected.data)
+    np.testing.assert_array_equal(out.data, autograd.array(expected).data)
     np.testing.assert_allclose(x.grad, listed.grad)
     assert x.grad.any()
 
@@ -36,7 +36,7 @@ def test_an_embedding_gives_rows_of_its_table_for_any_kind_of_token():
     layer = nn.Embedding(4, 2)
     for tokens in [3, 0, 3], autograd.array([3, 0, 3]):
         layer.zero_grad()
-        out = layer(tokens)
+        out = autograd.array(layer(tokens))
         out.sum().backward()
         np.testing.assert_array_equal(out.data, layer.state_dict()["weight"][[3, 0, 3]])
         assert [p.grad for p in layer.parameters()] == [1, 1, 0, 0, 0, 0, 2, 2]
