@@ -46,7 +46,10 @@ class Neuron(Module):
 
     @on_arrays()
     def forward(self, x: Any) -> Value:
-        return self._function()(dot(self.w, as_vector(x, len(self.w), self), self.b))
+        return self._fire(as_vector(x, len(self.w), self))
+
+    def _fire(self, x: list[Any]) -> Value:
+        return self._function()(dot(self.w, x, self.b))
 
     def _function(self) -> Callable[[Any], Any]:
         g = self.activation if self.nonlin else "linear"
@@ -109,8 +112,8 @@ class Layer(Module):
         x = as_vector(x, len(self.neurons[0].w), self)
         out = []
         for j, neuron in enumerate(self.neurons):
-            with scope(f"neuron {j}", kind="neuron"):
-                out.append(unscoped(neuron)(x))
+            with scope(f"neuron {j}", kind="neuron"):  # neuron(x), without checking x again
+                out.append(neuron._fire(x) if type(neuron) is Neuron else unscoped(neuron)(x))
         return out
 
     def _on_array(self, x: Array) -> Any:

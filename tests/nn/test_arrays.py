@@ -105,7 +105,7 @@ def test_a_net_of_linears_is_a_graph_of_a_few_arrays():
     [
         (nn.cross_entropy, (12, 2), Y, "(softmax(Z) − onehot(y)) / 12"),
         (nn.cross_entropy, (12, 2), np.eye(2)[Y], "(softmax(Z) − y) / 12"),
-        (nn.cross_entropy, (3,), 2, "softmax(Z) − onehot(y)"),
+        (nn.cross_entropy, (3,), 2, "softmax(Z) − onehot(2)"),
         (nn.mse, (12, 1), Y, "2 · (Z − y) / 12"),
         (nn.sse, (12, 3), X, "2 · (Z − y)"),
     ],
