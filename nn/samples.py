@@ -10,14 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograd import Value
-from autograd.support.floats import number
+from autograd.support.floats import is_masked, number
 
 Entries = NDArray[Any]  # a plain array of objects, each a `Value` or a constant float
 
 
 def as_array(x: Any) -> Entries:
     """Return `x` as an array of `Value`s and floats, of whatever shape it has."""
-    if _is_masked(x):
+    if is_masked(x):
         raise ValueError("the sample has masked entries. Fill them in, or leave it out")
     if isinstance(x, np.ndarray) and x.dtype.kind in "biuf":
         return np.asarray(x, dtype=float).astype(object)
@@ -33,7 +33,7 @@ def as_array(x: Any) -> Entries:
 
 def as_vector(x: Any, size: int, taker: object) -> list[Any]:
     """Return `x` as a list of `size` `Value`s and floats. A lone number is a list of one."""
-    if isinstance(x, np.ndarray) and x.ndim == 1 and not _is_masked(x):
+    if isinstance(x, np.ndarray) and x.ndim == 1 and not is_masked(x):
         x = x.tolist()
     if type(x) is list and len(x) == size and _are_ready(x):
         return x  # the usual case, between one layer and the next
@@ -51,12 +51,6 @@ def as_vector(x: Any, size: int, taker: object) -> list[Any]:
 def _are_ready(items: Iterable[object]) -> bool:
     """Tell whether each item is a `Value` or a float."""
     return all(kind is float or issubclass(kind, Value) for kind in set(map(type, items)))
-
-
-def _is_masked(x: object) -> bool:
-    if isinstance(x, list | tuple):
-        return not _are_ready(x) and any(map(_is_masked, x))
-    return isinstance(x, np.ma.MaskedArray) and bool(np.ma.is_masked(x))
 
 
 def count(n: Any, name: str, least: int = 1) -> int:

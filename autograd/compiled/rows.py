@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograd.compiled.trace.tracer import Sample
-from autograd.support.floats import number
+from autograd.support.floats import number, numbers
 from autograd.value import Value
 
 Floats = NDArray[np.float64]
@@ -39,26 +39,9 @@ def as_column(data: Any, name: str) -> Column:
 
 
 def _floats(data: Any) -> Floats:
-    if isinstance(data, np.ma.MaskedArray):
-        return np.ma.filled(data.astype(np.float64), np.nan)
-    if isinstance(data, list | tuple) and _has_mask(data):  # stacking would drop the masks
-        return np.array([_floats(item) for item in data])
-    array = np.asarray(data)
-    if array.dtype.kind in "biuf":
-        return array.astype(np.float64, copy=False)
-    if array.dtype.kind in "mM":
-        raise TypeError(f"expected real numbers, but got {array.dtype}")
-    items = np.array(data, dtype=object).flat
-    numbers = [x.data if isinstance(x, Value) else number(x) for x in items]
-    return np.array(numbers, np.float64).reshape(array.shape)
-
-
-def _has_mask(items: list[Any] | tuple[Any, ...]) -> bool:
-    kinds = set(map(type, items))
-    if any(issubclass(kind, np.ma.MaskedArray) for kind in kinds):
-        return True
-    inner = [] if kinds.isdisjoint((list, tuple)) else items
-    return any(_has_mask(item) for item in inner if isinstance(item, list | tuple))
+    return numbers(
+        data, masked=np.nan, each=lambda x: x.data if isinstance(x, Value) else number(x)
+    )
 
 
 def distinct(samples: list[Sample]) -> list[Sample]:

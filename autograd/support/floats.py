@@ -36,22 +36,36 @@ def number(x: Any) -> float:
     raise TypeError(f"expected a real number, but got {type(x).__name__} {short_repr(x)}")
 
 
-def numbers(data: Any) -> NDArray[np.float64]:
-    """Return nested lists, an array or a data frame as a float array, refusing as `number` does."""
-    if _is_masked(data):
-        raise ValueError("the data has masked entries. Fill them in, or leave their rows out")
+def numbers(
+    data: Any, *, masked: float | None = None, each: Callable[[Any], float] = number
+) -> NDArray[np.float64]:
+    """Return nested lists, an array or a data frame as a float array.
+
+    `each` converts an item that NumPy does not hold as a number. A masked entry is refused, unless
+    `masked` gives the number to put in its place.
+    """
+    if is_masked(data):
+        if masked is None:
+            raise ValueError("the data has masked entries. Fill them in, or leave their rows out")
+        if isinstance(data, np.ma.MaskedArray):
+            return np.ma.filled(data.astype(float), masked)
+        return np.array([numbers(item, masked=masked, each=each) for item in data])
     array = np.asarray(data)
     if array.dtype.kind in "biuf":
-        return np.asarray(array, dtype=float)
-    items = np.asarray(data, dtype=object)  # as given: beside one string, numbers become strings
-    return np.array([number(x) for x in items.flat]).reshape(items.shape)
+        return array.astype(float, copy=False)
+    if array.dtype.kind in "mM":  # as objects, dates would pass for whole numbers
+        raise TypeError(f"expected real numbers, but got {array.dtype}")
+    items = np.array(data, dtype=object)  # as given: beside one string, numbers become strings
+    return np.array([each(x) for x in items.flat], float).reshape(array.shape)
 
 
-def _is_masked(data: object) -> bool:
-    """NumPy drops the masks when it stacks rows, so look into lists too."""
+def is_masked(data: object) -> bool:
+    """Tell whether any entry is masked. NumPy drops the masks when it stacks a list's items."""
     if not isinstance(data, list | tuple):
         return isinstance(data, np.ma.MaskedArray) and bool(np.ma.is_masked(data))
-    return not {float, int}.issuperset(map(type, data)) and any(map(_is_masked, data))
+    may_hide = (list, tuple, np.ma.MaskedArray)
+    kinds = set(map(type, data))
+    return any(issubclass(kind, may_hide) for kind in kinds) and any(map(is_masked, data))
 
 
 def is_born(out: float, inputs: Sequence[float]) -> bool:

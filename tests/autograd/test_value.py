@@ -178,7 +178,16 @@ def test_data_in_any_form_becomes_floats(data):
 
 def test_data_that_is_no_number_is_refused():
     hidden = np.ma.array([1.0, 2.0], mask=[False, True])
-    for data in [1, "2"], [1, None], [1j], hidden, [hidden], [[hidden]], list(hidden):
+    for data in (
+        [1, "2"],
+        [1, None],
+        [1j],
+        np.ones(2, "M8[ns]"),
+        hidden,
+        [hidden],
+        [[hidden]],
+        list(hidden),
+    ):
         with pytest.raises((TypeError, ValueError), match=r"real number|masked"):
             numbers(data)
     with pytest.raises(TypeError, match="masked"):
