@@ -10,8 +10,9 @@ from autograd.graph import order as graph_order
 from autograd.graph import require_value
 from autograd.support.floats import quiet, show
 from autograd.testing.inputs.arguments import At, Domain, Floats, Mask, Shapes
-from autograd.testing.inputs.problem import Problem, Run, subscript
+from autograd.testing.inputs.problem import Problem, Run
 from autograd.testing.inputs.questions import title
+from autograd.testing.inputs.variables import subscript
 from autograd.testing.numerics.differences import Opinion, along, blame, compare, scale
 from autograd.testing.numerics.slopes import Slopes
 from autograd.testing.report import DerivativeError, Mistake, Report, apart, listing

@@ -9,8 +9,8 @@ from autograd.graph import downstream, order
 from autograd.testing.diagnosis.diagnose import Detective, Diagnosis
 from autograd.testing.diagnosis.words import in_full
 from autograd.testing.inputs.arguments import Floats
-from autograd.testing.inputs.problem import Point
 from autograd.testing.inputs.questions import Fault, Question
+from autograd.testing.inputs.variables import Point
 from autograd.testing.numerics.marking import Marks, Sample
 from autograd.testing.numerics.slopes import Slopes
 from autograd.testing.report import Edges, Mistake, apart, listing

@@ -11,6 +11,8 @@ import numpy as np
 from autograd.arrays import array
 from autograd.testing.inputs.arguments import Function
 from autograd.testing.inputs.captured import users_frames
+from autograd.testing.inputs.inner import entries
+from autograd.value import Value
 
 Namespace = dict[str, Any]
 _MAKERS = ("zeros", "ones", "full", "zeros_like", "ones_like", "full_like")
@@ -24,14 +26,23 @@ class _Numpy:
 
     def __getattr__(self, name: str) -> Any:
         maker = name.replace("empty", "zeros")
-        if maker in _MAKERS and get_ident() == self._thread:
-            return partial(_make, getattr(np, maker))
+        if get_ident() == self._thread:
+            if maker in _MAKERS:
+                return lambda *given, **options: lifted(getattr(np, maker)(*given, **options))
+            if name in ("array", "asarray"):
+                return partial(_convert, getattr(np, name))
         return getattr(np, name)
 
 
-def _make(maker: Function, *arguments: object, **options: object) -> object:
-    made = maker(*arguments, **options)
-    return array(made) if made.dtype.kind == "f" else made
+def lifted(x: object) -> object:
+    """Return an array of floats as an `Array`, and anything else as it is."""
+    return array(x) if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x
+
+
+def _convert(convert: Function, data: object, *given: object, **options: object) -> object:
+    if any(isinstance(x, Value) for x in entries(data)):
+        return array(data)
+    return convert(data, *given, **options)
 
 
 def modules_in(error: Exception) -> list[Namespace]:

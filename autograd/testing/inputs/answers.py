@@ -24,8 +24,9 @@ from autograd.testing.inputs.captured import captured, preserved, trimmed, users
 from autograd.testing.inputs.formulas import FormulaError, formula_of, is_formula
 from autograd.testing.inputs.inner import entries
 from autograd.testing.inputs.layouts import Layout, key_in, layout_of
-from autograd.testing.inputs.problem import Point, Problem, Run
+from autograd.testing.inputs.problem import Problem, Run
 from autograd.testing.inputs.questions import Fault, Key
+from autograd.testing.inputs.variables import Point
 from autograd.testing.report import listing
 from autograd.value import Value
 

@@ -87,7 +87,7 @@ def watching(function: object, watch: Callable[[FrameType, str], None]) -> Itera
 
 def users_frames(error: BaseException) -> list[TracebackType]:
     """List an error's traceback from the first frame that is not the checker's."""
-    frames = []
+    frames: list[TracebackType] = []
     entry = error.__traceback__
     while entry:
         module = entry.tb_frame.f_globals.get("__name__", "")

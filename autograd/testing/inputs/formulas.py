@@ -53,6 +53,7 @@ _SIGNS = str.maketrans({"^": "**", "−": "-", "×": "*", "·": "*", "⋅": "*",
 # fmt: on
 _CONSTANTS = {"e": math.e, "pi": math.pi, "π": math.pi}
 _RAISED = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789")
+_POWER_OF_CALL = re.compile(r"([^\W\d]+)(\*\*\d|\*\*\(\d\))(\((?:[^()]|\([^()]*\))*\))")  # sin²(x)
 _TOKEN = re.compile(r"(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|\.?[^\W\d]\w*|\*\*|[<>=!]=|\S")
 
 
@@ -90,9 +91,11 @@ def _parsed(text: str, variables: Collection[str]) -> ast.expr:
         raise FormulaError(f"is longer than the {MOST_CHARACTERS:,} characters that are read")
     text = re.sub(r"^\s*[\w∂∇/²]+\s*=(?!=)|\b(?:np|numpy|math)\.", "", text)  # as in dw = np.exp(w)
     text = re.sub(r"[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+", lambda m: f"**({m[0].translate(_RAISED)})", text)
+    text = re.sub(r"\|([^|]+)\|", r" abs(\1)", re.sub(r"\^T\b", ".T", text).translate(_SIGNS))
+    text = _POWER_OF_CALL.sub(lambda m: f"{m[1]}{m[3]}{m[2]}" if m[1] in _FUNCTIONS else m[0], text)
     names = {*variables, *_CONSTANTS}
     tokens: list[str] = []
-    for token in _TOKEN.findall(re.sub(r"\^T\b", ".T", text).translate(_SIGNS)):
+    for token in _TOKEN.findall(text):
         is_word = token in names or token in _FUNCTIONS or keyword.iskeyword(token)
         for part in [token] if is_word or not names.issuperset(token) else token:  # wx is w·x
             last = tokens[-1] if tokens else "("
@@ -107,6 +110,8 @@ def _parsed(text: str, variables: Collection[str]) -> ast.expr:
 
 def _lookup(name: str, known: Mapping[str, Any]) -> Any:
     if name not in known and name not in _CONSTANTS:
+        if name in _FUNCTIONS:
+            raise FormulaError(f"cannot be read: write {name} with brackets, as in {name}(x)^2")
         raise FormulaError(f"uses {name}, but the variables are {listing(known, 12)}")
     return np.asarray(known.get(name, _CONSTANTS.get(name)))[()]
 

@@ -59,7 +59,6 @@ def _copies(variable: Any) -> Any:
     if isinstance(variable, list | tuple):
         return type(variable)(map(_copies, variable))
     if isinstance(variable, np.ndarray):
-        copies = np.empty(variable.shape, dtype=object)
-        copies.flat = [_copies(x) for x in variable.flat]
-        return copies.view(type(variable))
+        copies = np.array([_copies(x) for x in variable.flat])
+        return copies.reshape(variable.shape).view(type(variable))
     return ops.same(variable) if isinstance(variable, Value) else Value(variable)

@@ -7,10 +7,13 @@ and that is the function to check it against.
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator, RandomState
 
+from autograd.testing.inputs.allocation import lifted
 from autograd.testing.inputs.answers import Code
 from autograd.testing.inputs.arguments import (
     Arguments,
@@ -27,9 +30,10 @@ from autograd.testing.inputs.arguments import (
     parameters_of,
     spellings,
 )
-from autograd.testing.inputs.captured import captured, preserved
+from autograd.testing.inputs.captured import captured, contents, preserved
 from autograd.testing.inputs.inner import entries
-from autograd.testing.inputs.problem import Point, Problem, Run, written
+from autograd.testing.inputs.problem import Problem, Run
+from autograd.testing.inputs.variables import Point, written
 from autograd.value import Value
 
 Place = tuple[dict[str, Any], str]  # a dict, such as a layer's attributes, and a key in it
@@ -43,9 +47,9 @@ class Pass(Problem):
     ) -> None:
         self.backward: Function = backward or forward.backward
         self.is_layer = backward is None
-        self.generators = [
-            x for x in captured(forward).values() if isinstance(x, np.random.Generator)
-        ]
+        reached = contents([captured(forward), at])
+        self.generators = [x for x in reached if isinstance(x, Generator | RandomState)]
+        self.upstream_names: list[str] = []  # as the backward pass has them
         self.upstream_shapes: list[tuple[int, ...]] = []
         self.weights: list[str] = []
         super().__init__(forward, at, domain, shapes)
@@ -57,6 +61,10 @@ class Pass(Problem):
         self.weights = [x for x in dict.fromkeys(mentioned) if x in held and x not in names]
         self.weights.sort(key=list(held).index)
         return names + self.weights, positional
+
+    def points(self, seed: int) -> Iterator[Point]:
+        rng = np.random.default_rng([seed, 1])
+        return (replace(point, seed=int(rng.integers(2**32))) for point in super().points(seed))
 
     def forward(self, given: Any, arguments: Arguments, point: Point) -> tuple[list[Any], Any]:
         """Run the forward pass. Return its outputs and the cache; a layer is its own cache."""
@@ -72,11 +80,15 @@ class Pass(Problem):
             result = super().call(given.forward if self.is_layer else given, inputs, point)
         if self.is_layer:
             return list(result) if isinstance(result, tuple) else [result], given
-        if not isinstance(result, tuple) or len(result) < 2:
+        if not isinstance(result, tuple | list) or len(result) < 2:
             raise SetupError(f"{self.title} must return its outputs and then a cache, as a tuple")
         return list(result[:-1]), result[-1]
 
     def call(self, f: Function, arguments: Arguments, point: Point) -> Any:
+        if self.modules:  # running statistics may be updated in place
+            arguments, f = converted(arguments, lifted), deepcopy(f)
+            if self.is_layer:
+                _attributes_of(f).update(converted(_attributes_of(f), lifted))
         outputs = self.forward(f, arguments, point)[0]
         if any(as_floats(out) is None for out in outputs):
             raise SetupError(
@@ -88,32 +100,32 @@ class Pass(Problem):
                 )
             )
         self.upstream_shapes = [np.shape(out) for out in outputs]
+        self.upstream_names = self.upstream_names or self._name_upstream()
         upstream = self.upstream(point).values() or [1.0]
         terms = [np.sum(np.multiply(*pair)) for pair in zip(outputs, upstream, strict=True)]
         return sum(terms[1:], terms[0])
 
-    def upstream(self, point: Point) -> dict[str, Floats | float]:
-        """Draw the gradients of the outputs. A loss has none, if its backward pass takes none."""
-        shapes, cache = self.upstream_shapes, not self.is_layer
-        if not self._names:
-            taken = [p.name for p in parameters_of(self.backward)]
-            if accepts(self.backward, len(shapes) + cache):
-                spare = [f"upstream{k}" for k in range(len(shapes))]
-                self._names = taken[: len(shapes)] if len(taken) >= len(shapes) + cache else spare
-            elif shapes != [()] or not accepts(self.backward, cache):
-                raise SetupError(
-                    f"the backward pass takes ({', '.join(taken)}), but must take a gradient for "
-                    f"each output of {self.title}, which has {len(shapes)}"
-                    + ", and then the cache"
-                    * cache
-                )
-        rng = np.random.default_rng([point.seed, 1])
-        drawn = [rng.uniform(0.3, 2, shape) * rng.choice([-1, 1], shape) for shape in shapes]
-        return {
-            name: x if x.ndim else x.item() for name, x in zip(self._names, drawn, strict=False)
-        }
+    def _name_upstream(self) -> list[str]:
+        """A loss has no upstream gradient, if its backward pass takes none."""
+        count, cache = len(self.upstream_shapes), not self.is_layer
+        taken = [p.name for p in parameters_of(self.backward)]
+        if accepts(self.backward, count + cache):
+            named = len(taken) >= count + cache
+            return taken[:count] if named else [f"upstream{k}" for k in range(count)]
+        if self.upstream_shapes == [()] and accepts(self.backward, cache):
+            return []
+        raise SetupError(
+            f"the backward pass takes ({', '.join(taken)}), but must take a gradient for each "
+            f"output of {self.title}, which has {count}" + ", and then the cache" * cache
+        )
 
-    _names: list[str] | tuple[()] = ()  # what the backward pass calls those gradients
+    def upstream(self, point: Point) -> dict[str, Floats | float]:
+        """Draw the gradients of the outputs: of either sign, and not near 0."""
+        rng, gradients = np.random.default_rng([point.seed, 1]), {}
+        for name, shape in zip(self.upstream_names, self.upstream_shapes, strict=False):
+            drawn = rng.uniform(-1.5, 1.5, shape or None)
+            gradients[name] = drawn + 0.3 * np.sign(drawn)
+        return gradients
 
     def trace(self, point: Point) -> tuple[Run, Arguments]:
         run, names = super().trace(point)
@@ -165,6 +177,8 @@ def backward_of(
     """Set up the check of a pair of functions, or of a layer with the weights that it trains."""
     if backward is None and not (hasattr(forward, "forward") and hasattr(forward, "backward")):
         raise SetupError("give a forward and a backward function, or one object with both methods")
+    if backward is None and "cache" in [p.name for p in parameters_of(forward.backward)]:
+        forward, backward = forward.forward, forward.backward  # a pair that is kept in a class
     if backward is None and isinstance(forward, type):
         raise SetupError(f"give a layer, such as {forward.__name__}(...), and not its class")
     if backward is not None and not callable(backward):
@@ -180,7 +194,7 @@ def backward_of(
 def _trained(answer: Backward) -> dict[str, tuple[int, ...]]:
     """Find the arrays that a layer's forward pass only reads, and that are given a gradient."""
     problem, layer = answer.problem, answer.given
-    first = next(filter(None, problem.runs(0)), None)
+    first = problem.first_run()
     if first is None:
         return {}
     answer.find_way(first.point)
@@ -244,13 +258,15 @@ def _plain(x: object) -> object:
 
 
 @contextmanager
-def _same_noise(seed: int, generators: list[np.random.Generator]) -> Iterator[None]:
+def _same_noise(seed: int, generators: list[Generator | RandomState]) -> Iterator[None]:
     """Let dropout draw the same mask on floats as on `Value`s, and use up no random numbers."""
-    legacy, states = np.random.get_state(), [x.bit_generator.state for x in generators]
+    modern = [(x, x.bit_generator.state) for x in generators if isinstance(x, Generator)]
+    legacy = [(x, x.get_state()) for x in (np.random, *generators) if not isinstance(x, Generator)]
     np.random.seed(seed)
     try:
         yield
     finally:
-        np.random.set_state(legacy)
-        for generator, state in zip(generators, states, strict=True):
+        for generator, state in modern:
             generator.bit_generator.state = state
+        for source, old_state in legacy:
+            source.set_state(old_state)

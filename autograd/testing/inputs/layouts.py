@@ -125,4 +125,5 @@ def layout_of(
 
 
 def _length(x: Any) -> int | None:
-    return len(x) if isinstance(x, tuple | list) or getattr(x, "ndim", 0) else None
+    has_axes = getattr(x, "shape", ())
+    return len(x) if has_axes or isinstance(x, tuple | list) else None

@@ -4,14 +4,17 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 from reprlib import repr as short_repr
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from autograd.testing.inputs.arguments import Floats, Shape, as_floats
-from autograd.testing.inputs.problem import Problem, subscript
+from autograd.testing.inputs.problem import Problem
+from autograd.testing.inputs.variables import subscript
 from autograd.text.notation import partial
 
+Entry = TypeVar("Entry", bound=np.generic)
 Key = tuple[str, ...]  # the variables of one derivative: ("w",), or ("w", "b") for ∂²f/∂w∂b
 
 
@@ -47,7 +50,7 @@ class Question:
         firsts = problem.twice.index(span.start) + np.arange(span.stop - span.start)
         return (problem.outputs + rows[:, None] * len(problem.twice) + firsts).ravel()
 
-    def block(self, table: Floats) -> Floats:
+    def block(self, table: NDArray[Entry]) -> NDArray[Entry]:
         return table[self.rows, self.columns]
 
     def entry(self, flat: int) -> str:

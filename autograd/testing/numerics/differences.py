@@ -8,7 +8,8 @@ import numpy as np
 from autograd.graph import edges, inputs, is_built_in, is_home_made, output
 from autograd.support.floats import ieee
 from autograd.testing.inputs.arguments import Floats
-from autograd.testing.inputs.problem import Point, Problem
+from autograd.testing.inputs.problem import Problem
+from autograd.testing.inputs.variables import Point
 from autograd.testing.numerics.slopes import DOUBLE, Slopes
 from autograd.testing.report import Edges
 from autograd.text.notation import expression
@@ -84,7 +85,7 @@ def along(
 
     def values(t: float) -> Floats:
         try:
-            return problem.run(point.moved(t * direction)).values
+            return problem.probe(point.moved(t * direction)).values
         except (ArithmeticError, ValueError):
             return np.full(rows, np.nan)
 

@@ -1,19 +1,21 @@
 """Kinks: what is right at one, and where they are, so that the slopes beside them get checked."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from autograd import graph, ops
 from autograd.testing.inputs.arguments import Floats
-from autograd.testing.inputs.problem import Point, Problem, Run
+from autograd.testing.inputs.problem import Problem, Run
+from autograd.testing.inputs.variables import Point
 from autograd.testing.numerics.differences import scale
 from autograd.testing.numerics.slopes import Slopes
 from autograd.value import Value
 
 _HALVINGS = 12
-_BUDGET = 4000  # nodes to build in search of kinks. Many numbers land beside theirs by chance.
+_BUDGET = 3000  # nodes to build in search of kinks. Many numbers land beside theirs by chance.
 
 
 def branch(run: Run) -> int:
@@ -36,7 +38,8 @@ def beside_kinks(problem: Problem, runs: list[Run], size: int) -> Iterator[Run]:
     searches = _BUDGET // (size * (_HALVINGS + 2))
     found: set[frozenset[int]] = set()
     for fixed in problem.at if searches else ():
-        one_each = {branch(run): run.point for run in runs if run.point.fixed is fixed}
+        alike = (_unseeded(problem, run) for run in runs if run.point.fixed is fixed)
+        one_each = {branch(run): run.point for run in alike}
         for (here, start), (goal, end) in pairwise(one_each.items()):
             while searches and here != goal and frozenset((here, goal)) not in found:
                 searches -= 1
@@ -49,18 +52,24 @@ def beside_kinks(problem: Problem, runs: list[Run], size: int) -> Iterator[Run]:
                 yield from (run for run in sides if np.isfinite(run.values).all())
 
 
+def _unseeded(problem: Problem, run: Run) -> Run:
+    """Graphs can be compared only if they drew the same random numbers."""
+    return problem.probe(replace(run.point, seed=0)) if run.point.seed else run
+
+
 def _bisect(problem: Problem, start: Point, end: Point, here: int) -> list[Run]:
     """Find where the branch `here` ends, on the way from `start` to `end`."""
 
-    def at(share: float) -> Run:
-        return problem.run(start.moved(min(max(share, 0), 1) * (end.x - start.x)))
+    def at(share: float) -> Point:
+        return start.moved(min(max(share, 0), 1) * (end.x - start.x))
 
     low, width = 0.0, 1.0
     for _ in range(_HALVINGS):
         width /= 2
-        if branch(at(low + width)) == here:
+        if branch(problem.probe(at(low + width))) == here:
             low += width
-    return [at(low - width), at(low + 2 * width)]  # not so near that rounding picks the side
+    # Stand back a little, so that rounding does not pick the side.
+    return [problem.run(at(low - width)), problem.run(at(low + 2 * width))]
 
 
 def is_tied(slopes: Slopes) -> bool:
@@ -81,7 +90,7 @@ def near_kink(problem: Problem, slopes: Slopes, columns: list[int]) -> bool:
     shift[columns] = np.random.default_rng(0).uniform(1e-11, 1e-10, len(columns))
     for sign in -1, 1:
         try:
-            there = Slopes(problem.run(point.moved(sign * shift * scale(point.x))))
+            there = Slopes(problem.probe(point.moved(sign * shift * scale(point.x))))
         except (ArithmeticError, ValueError):
             return True
         if not (
@@ -99,7 +108,7 @@ def one_sided(problem: Problem, slopes: Slopes, column: int) -> tuple[Floats, Fl
 
     def beside(t: float) -> tuple[Floats, Floats]:
         try:
-            there = Slopes(problem.run(point.moved(t * shift)))
+            there = Slopes(problem.probe(point.moved(t * shift)))
         except (ArithmeticError, ValueError):
             return centre, 0 * centre
         defined = np.isfinite(there.run.values)

@@ -6,8 +6,9 @@ from autograd import graph
 from autograd.support.floats import show
 from autograd.testing.inputs.answers import Answer, Numbers
 from autograd.testing.inputs.arguments import Floats, Mask, as_floats
-from autograd.testing.inputs.problem import Point, Problem, Run
+from autograd.testing.inputs.problem import Problem, Run
 from autograd.testing.inputs.questions import Fault, Key, Question
+from autograd.testing.inputs.variables import Point
 from autograd.testing.numerics.differences import blame, scale, second_opinion
 from autograd.testing.numerics.kinks import beside_kinks, is_tied, near_kink, one_sided
 from autograd.testing.numerics.slopes import DOUBLE, SINGLE, Slopes
@@ -60,9 +61,10 @@ class Marks:
     def is_single(self, slopes: Slopes, given: Floats, movable: Mask) -> bool:
         """Tell whether an answer works in float32, from the digits of the numbers that it gives."""
         digits = np.frexp(given[np.isfinite(given)])[0]
-        if not (digits * 2**24 % 1).any() and (digits * 2**16 % 1).any():
-            return True
         gap = abs(given - self.question.block(slopes.jacobian))
+        if not (digits * 2**24 % 1).any() and (digits * 2**16 % 1).any():
+            # Float64 has so few digits too where most have cancelled, as in 1 − tanh²(12).
+            return not (gap <= self.question.block(slopes.wide_noise)).all()
         close = (gap <= 1e-4 * self.question.block(slopes.magnitude).max()).all()
         if not close or self.agrees(slopes, given).all():
             return False
@@ -110,7 +112,7 @@ class Marker:
 
     def sample(self) -> None:
         problem = self.problem
-        first = next(filter(None, problem.runs(self.seed)), None)
+        first = problem.first_run(self.seed)
         size = self.begin(first) if first else 1
         # Small graphs are cheap, so they get more points, to reach rarely taken branches.
         wanted = max(len(problem.at), min(64, max(24, 800 // size)))
@@ -143,7 +145,7 @@ class Marker:
             raise ValueError(f"{problem.title} gave two results at one point: fix its randomness")
 
         place = {node: k for k, node in enumerate(graph.order(*again.outputs))}
-        depth = {
+        depth: dict[Key, int] = {
             (name,): max(place.get(node, 0) for node in again.leaves[problem.spans[name]])
             for name in problem.inner
         }
@@ -163,7 +165,8 @@ class Marker:
         problem.graphs.add(hash(tuple(map(_outline, exact.nodes))))
         low, high = self.bounds(exact)
         smooth = low is high
-        due = self.used < 8 or self.used % 3 == 0 or not problem.free
+        always, every = (8, 3) if len(exact.nodes) < 50 else (2, 7)  # f itself is tested so often
+        due = self.used < always or self.used % every == 0 or not problem.free
         if due and smooth and not exact.extreme:
             self.verify_f(exact, self.checked * self.rng.uniform(0.5, 1.5, len(point.x)))
         self.used += 1

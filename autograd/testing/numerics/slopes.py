@@ -123,7 +123,8 @@ class Slopes:
         """Which slopes stand clear of rounding. An exact zero does: its noise is zero too."""
         clear = self.noise <= 1e-3 * abs(self.jacobian)
         if not clear.all() and not self.saturated:
-            clear |= self.noise <= self.precision.cancelled * self.magnitude
+            size = np.where(self.magnitude, self.magnitude, 1.0)  # 0 at the minimum of a square
+            clear |= self.noise <= self.precision.cancelled * size
         return clear & np.isfinite(self.jacobian)
 
 

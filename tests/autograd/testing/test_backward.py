@@ -408,6 +408,40 @@ def test_a_wrong_gradient_that_a_layer_keeps_is_caught(mistake):
         check_backward(Learns(), shapes={**MATRIX, "W": (4, 2)})
 
 
+def test_a_layer_may_update_running_statistics_in_place():
+    class Centre:
+        def __init__(self):
+            self.running = np.zeros(4)
+
+        def forward(self, x):
+            x = np.asarray(x, dtype=float)
+            self.running += x.mean(axis=0)
+            return x - x.mean(axis=0)
+
+        def backward(self, dout):
+            return dout - dout.mean(axis=0)
+
+    assert check_backward(layer := Centre(), shapes=MATRIX).variables == ("x",)
+    assert not layer.running.any()
+
+
+def test_a_pair_that_is_kept_in_a_class():
+    class Affine:
+        forward, backward = staticmethod(affine), staticmethod(affine_back)
+
+    for given in Affine, Affine():
+        assert check_backward(given, shapes=AFFINE).variables == ("x", "w", "b")
+
+
+@pytest.mark.parametrize("rng", [np.random.default_rng(0), np.random.RandomState(0)])
+def test_dropout_may_have_a_generator_of_its_own(rng):
+    def forward(x):
+        mask = rng.random(x.shape) < 0.5
+        return x * mask, mask
+
+    assert check_backward(forward, lambda g, mask: g * mask, shapes=MATRIX).variables == ("x",)
+
+
 def test_a_loss_layer_takes_labels_and_no_upstream_gradient():
     class Loss:
         def forward(self, z, y):

@@ -166,6 +166,9 @@ w, x = sympy.symbols("w x")
         (neuron, "-2*x*np.exp(-2*w*x) / (1 + math.exp(-w*x))**3"),
         (lambda w, x: abs(w) * x, "x if w > 0 else -x"),
         (lambda w, x: min(max(w, 0), 1) * x, "(0 < w < 1) * x"),
+        (lambda w, x: np.tanh(w * x), "x(1 - tanh²(w*(x + 0)))"),
+        (lambda w, x: np.tanh(w), "sech^2(w)"),
+        (lambda w, x: w * abs(w), "2|w|"),
         (square, sympy.diff((w * x - 1) ** 2, w)),
         (lambda w, x: abs(w) * x, sympy.Piecewise((x, w > 0), (-x, True))),
         (lambda w, x: w * x, x),
@@ -213,6 +216,7 @@ def test_numbers_as_on_an_exam(mistake):
     assert mistake(neuron, {"w": -0.212}, rtol=1e-3, **at).variable == "w"
     assert check_derivative(neuron, {"a": -0.5379}, rtol=1e-3, **at).variables == ("a",)
     assert check_derivative(lambda v: v @ v, [2, 4], at={"v": [1, 2]}).variables == ("v",)
+    assert check_derivative(square, {"w": 0}, **at).variables == ("w",)
     assert check_derivative(lambda x: 3 * x, 3).variables == ("x",)
 
 

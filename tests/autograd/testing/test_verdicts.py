@@ -49,7 +49,8 @@ def test_the_error_is_relative(mistake):
 
 @pytest.mark.parametrize("slope", [lambda x: 1 - math.tanh(x) ** 2, lambda x: math.cosh(x) ** -2])
 def test_rounding_in_a_saturated_unit_is_no_mistake(slope):
-    assert "lost in rounding" in str(check_derivative(tanh, slope, domain={"x": (-30, 30)}))
+    report = str(check_derivative(tanh, slope, domain={"x": (-30, 30)}))
+    assert "lost in rounding" in report and "float32" not in report
 
 
 def test_a_saturated_unit_is_no_pass_but_can_show_a_mistake(mistake):
