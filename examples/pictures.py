@@ -59,8 +59,19 @@ def digits() -> None:
     viz.draw(L).save(IMAGES / "heat.svg")
 
 
+def networks() -> None:
+    random.seed(0)
+    net = nn.MLP(2, [2, 2], activation="sigmoid", output="sigmoid")
+    weight = net.layers[0].neurons[0].w[1]
+    drawing = viz.network(net, [0.5, -1.0], [0, 1], loss=nn.mse, wrt=weight, digits=3)
+    drawing.save(IMAGES / "network.svg")
+    image = load_digits().data[0] / 16
+    viz.network(nn.MLP(64, [32, 10], output="softmax"), image, digits=2).save(IMAGES / "wide.svg")
+
+
 two_layers()
 digits()
+networks()
 
 with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))

@@ -2,6 +2,7 @@
 
 from viz.drawing import Drawing, draw
 from viz.gallery import derivatives
+from viz.networks import network
 from viz.plots import boundary, feature_maps, gradient_flow, history
 from viz.stepper.stepper import Stepper, step
 
@@ -14,5 +15,6 @@ __all__ = [
     "feature_maps",
     "gradient_flow",
     "history",
+    "network",
     "step",
 ]

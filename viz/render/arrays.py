@@ -46,20 +46,17 @@ def picture(scene: ArrayScene, *, caption: bool = True) -> Element:
 def paint(diagram: Diagram, *, caption: bool = True) -> Element:
     """Return a diagram as an SVG tree, with as much detail as fits a screen."""
     lines = diagram.caption if caption else []
-    below = sum(_CAPTION[role][2] for role, _ in lines) + 8 * bool(lines)
+    across, below = caption_size(lines)
     cards, placement, _ = _choose(_layouts(diagram), below)
     left, top, right, bottom = placement.bounds()
     placement = placement.mapped(lambda x, y: (x - left + _MARGIN, y - top + _MARGIN))
-    texts = [
-        text_width(x, _CAPTION[role][0] * (1 + 0.1 * (role == "heading"))) for role, x in lines
-    ]
-    width, height = round(max([right, *texts])) + 2 * _MARGIN, round(bottom + below) + 2 * _MARGIN
+    width, height = round(max(right, across)) + 2 * _MARGIN, round(bottom + below) + 2 * _MARGIN
 
     svg = element("svg", width=width, height=height, viewBox=f"0 0 {width} {height}")
     page = element("g", class_="graph arrays")
     svg.append(page)
     page.append(element("rect", x=0, y=0, width=width, height=height, fill=LIGHT["paper"]))
-    page.extend(_caption(lines, _MARGIN + bottom + 4))
+    page.extend(caption_of(lines, _MARGIN + bottom + 4))
     for arrow in sorted(diagram.arrows, key=lambda arrow: "dim" not in arrow.marks):
         page.append(_arrow(arrow, placement))
     for card in cards:
@@ -185,7 +182,16 @@ def _list(line: list[Point]) -> str:
     return " ".join(f"{short(x)},{short(y)}" for x, y in line)
 
 
-def _caption(lines: list[Line], y: float) -> Iterator[Element]:
+def caption_size(lines: list[Line]) -> Point:
+    """Return the room that a caption takes."""
+    widths = [
+        text_width(x, _CAPTION[role][0] * (1 + 0.1 * (role == "heading"))) for role, x in lines
+    ]
+    return max(widths, default=0), sum(_CAPTION[role][2] for role, _ in lines) + 8 * bool(lines)
+
+
+def caption_of(lines: list[Line], y: float) -> Iterator[Element]:
+    """Write the lines of a caption below `y`."""
     for role, line in lines:
         size, colour, leading = _CAPTION[role]
         y += leading

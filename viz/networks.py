@@ -1,0 +1,42 @@
+"""`network`: the picture of a net that every lecture has."""
+
+from collections.abc import Callable
+from typing import Any
+
+from autograd import Value
+from autograd.support.floats import decimals
+from viz.drawing import Drawing
+from viz.render.network import outline, paint
+from viz.render.svg import write
+from viz.scene.network import Network, read_network
+
+
+def network(
+    model: Any,
+    x: Any = None,
+    y: Any = None,
+    *,
+    loss: Callable[[Any, Any], Value] | None = None,
+    wrt: Value | None = None,
+    digits: int | None = None,
+) -> Drawing:
+    """Draw a dense net: neurons in columns, weights on the edges, and biases beside the neurons.
+
+    `model` is a `Neuron`, `Layer`, `MLP`, `Perceptron` or a `Sequential` of dense layers.
+
+    - With one sample `x`, each neuron shows its weighted sum z and its activation a.
+    - With a target `y` and a `loss`, each neuron shows δ = ∂L/∂z, and each edge ∂L/∂w.
+      `.grad` is neither read nor changed.
+    - `wrt=w` lights up the paths from one weight or bias to the outputs.
+    - `digits=2` writes two decimals, in place of four significant digits.
+    """
+    with decimals(digits):
+        return _NetworkDrawing(read_network(model, x, y, loss, wrt))
+
+
+class _NetworkDrawing(Drawing):
+    """A drawing that is painted at once, as it needs no layout."""
+
+    def __init__(self, network: Network) -> None:
+        self._title, self._caption = network.title, [text for _, text in network.caption]
+        self._svg, self._digraph, self._diagram = write(paint(network)), outline(network), None

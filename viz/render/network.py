@@ -1,0 +1,293 @@
+"""Painting a net: neurons in columns, and weights on the edges. The layout needs no Graphviz."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise, product
+from math import isfinite
+from typing import TYPE_CHECKING
+from xml.etree.ElementTree import Element
+
+import numpy as np
+
+from autograd.support.floats import show
+from viz.render.arrays import caption_of, caption_size
+from viz.render.dot import escape
+from viz.render.palette import LIGHT
+from viz.render.shapes import Point, element, label, short, text_width, visible
+from viz.render.svg import finish
+from viz.scene.network import Network, Neuron
+
+if TYPE_CHECKING:
+    from graphviz import Digraph
+
+_MOST_ROWS = 10  # a wider layer is cut short
+_MOST_LABELS = 20  # between two columns; with more edges, thickness and colour carry the numbers
+_ROOMY_ROWS = 5  # up to here, a neuron is large, with its bias below it
+_MARGIN, _HEADING = 16, 46
+Text = tuple[str, str]  # a line and its colour
+
+
+@dataclass
+class _Circle:
+    neuron: Neuron
+    index: int
+    centre: Point
+    lit: bool
+
+
+@dataclass
+class _Edge:
+    tail: _Circle
+    head: _Circle
+    start: Point
+    end: Point
+    weight: float
+    gradient: float | None
+    lit: bool
+
+
+class _Painter:
+    def __init__(self, network: Network) -> None:
+        self.network = network
+        shown = [self._shown(k) for k in range(len(network.columns))]
+        rows = max(map(len, shown))
+        self.roomy = rows <= _ROOMY_ROWS
+        self.has_numbers = all(len(a) * len(b) <= _MOST_LABELS for a, b in pairwise(shown))
+        neurons = [
+            c.neurons[j]
+            for c, js in zip(network.columns, shown, strict=True)
+            for j in js
+            if j is not None
+        ]
+        inside = max(
+            text_width(text, 13) for n in neurons for text, _ in [*self._inside(n), ("", "")]
+        )
+        self.radius = min(max(inside / 2 + 6, 30), 44) if self.roomy else 21
+        self.half_width = max(
+            inside / 2 + 5, self.radius
+        )  # a small neuron stretches for its number
+        notes = [text_width(text, 12) for n in neurons for text, _ in _notes(n)]
+        self.aside = 0 if self.roomy else max(notes, default=0) + 10
+        pitch = 2 * self.radius + (82 if rows <= 3 else 58) if self.roomy else 52
+        crowded = self.has_numbers and any(len(a) * len(b) > 6 for a, b in pairwise(shown))
+        run = max(
+            min(450 if crowded else 340, 900 // (len(shown) - 1)), 260 if self.has_numbers else 150
+        )
+        gap = 2 * self.half_width + self.aside + run
+        left = _MARGIN + self.half_width + max(text_width(n.name, 14) for n in neurons) + 8
+        self.xs = [left + k * gap for k in range(len(shown))]
+        self.width = self.xs[-1] + self.half_width + max(self.aside, 50) + _MARGIN
+        self.height = _HEADING + _MARGIN + rows * pitch
+
+        self.circles: list[list[_Circle]] = []
+        self.gaps: list[Point] = []
+        for k, (x, indices) in enumerate(zip(self.xs, shown, strict=True)):
+            top = _HEADING + (rows - len(indices) + 1) * pitch / 2
+            places = [(j, (x, top + row * pitch)) for row, j in enumerate(indices)]
+            self.gaps += [at for j, at in places if j is None]
+            self.circles.append(
+                [
+                    _Circle(network.columns[k].neurons[j], j, at, self._is_lit(k, j))
+                    for j, at in places
+                    if j is not None
+                ]
+            )
+
+    def _shown(self, k: int) -> list[int | None]:
+        """List the neurons of a column to show, with None for each ellipsis."""
+        n = len(self.network.columns[k].neurons)
+        if n <= _MOST_ROWS:
+            return list(range(n))
+        column, j, i = self.network.chosen or (-1, None, None)
+        needed = j if k == column else i if k == column - 1 else None
+        if needed is None or needed < 5 or needed >= n - 4:
+            return [*range(5), None, *range(n - 4, n)]
+        return [*range(4), None, needed, None, *range(n - 3, n)]
+
+    def _is_lit(self, k: int, j: int) -> bool:
+        if not self.network.chosen:
+            return True
+        column, neuron, source = self.network.chosen
+        return k > column or (k, j) in ((column, neuron), (column - 1, source))
+
+    def _inside(self, neuron: Neuron) -> list[Text]:
+        if neuron.a is None:
+            return []
+        if neuron.z is None or not self.roomy:
+            return [(_number(neuron.a), "ink")]
+        return [(f"z {_number(neuron.z)}", "soft"), (f"a {_number(neuron.a)}", "ink")]
+
+    def edges(self, k: int) -> list[_Edge]:
+        """List the edges into column k."""
+        found = []
+        for head, tail in product(self.circles[k], self.circles[k - 1]):
+            aside = self.aside if k > 1 else 0
+            start = tail.centre[0] + self.half_width + aside, tail.centre[1]
+            end = head.centre[0] - self.half_width, head.centre[1]
+            gradients = head.neuron.gradients
+            gradient = gradients[tail.index] if gradients else None
+            weight = head.neuron.weights[tail.index].data
+            found.append(_Edge(tail, head, start, end, weight, gradient, tail.lit and head.lit))
+        return found
+
+    def paint_edges(self, edges: list[_Edge]) -> Iterator[Element]:
+        sizes = [e.weight if self.has_numbers or e.gradient is None else e.gradient for e in edges]
+        largest = max((abs(x) for x in sizes if isfinite(x)), default=0) or 1.0
+        for edge, size in sorted(zip(edges, sizes, strict=True), key=lambda pair: pair[0].lit):
+            strength = abs(size) / largest if isfinite(size) else 1.0
+            if self.network.chosen and edge.lit:  # in view, even if it carries nothing
+                strength = max(strength, 0.3)
+            hue = "cool" if edge.gradient is None else "warm"
+            colour, pen = hue if size >= 0 else "minus" if size < 0 else "alarm", 0.4 + 3 * strength
+            if self.has_numbers:
+                colour, pen = ("grad", 2.4) if self.network.chosen and edge.lit else ("line", 1.3)
+            line = element("path", d=f"M{_at(edge.start)} L{_at(edge.end)}", stroke_width=pen)
+            line.set("stroke", LIGHT[colour if edge.lit else "ghost"])
+            if not self.has_numbers:
+                line.set("stroke-opacity", f"{0.3 + 0.65 * strength:.2f}" if edge.lit else "0.5")
+                if size < 0:  # so that hue is not the only cue
+                    line.set("stroke-dasharray", "7 3")
+            group = element("g", class_="edge" if edge.lit else "edge dim")
+            gradient = "" if edge.gradient is None else f", ∂L/∂w = {_number(edge.gradient)}"
+            tip = f"{edge.tail.neuron.name} → {edge.head.neuron.name}: w = {_number(edge.weight)}"
+            group.extend([line, element("title", visible(tip + gradient))])
+            yield group
+        if self.has_numbers:
+            yield from _weight_labels(edges)
+
+    def paint_circle(self, circle: _Circle) -> Element:
+        neuron, (x, y), r, w = circle.neuron, circle.centre, self.radius, self.half_width
+        group = element("g", class_="node" if circle.lit else "node dim")
+        outline = "ghost" if not circle.lit else "grad" if self.network.chosen else "line"
+        fill = LIGHT["box" if neuron.weights else "leaf"]
+        place = {"x": x - w, "y": y - r, "width": 2 * w, "height": 2 * r, "rx": r}
+        group.append(element("rect", **place, fill=fill, stroke=LIGHT[outline], stroke_width=1.6))
+        inside = self._inside(neuron)
+        if not inside:
+            group.append(label(neuron.name, (x, y + 4), 13 if self.roomy else 10.5, "ink"))
+        elif not neuron.weights:
+            group.append(label(neuron.name, (x - w - 8, y + 5), 14, "ink", text_anchor="end"))
+        elif self.roomy:
+            group.append(label(neuron.name, (x, y - r - 6), 13, "ink", font_weight="bold"))
+        for row, (text, colour) in enumerate(inside):
+            at = x, y + 4.5 + 16 * (row - (len(inside) - 1) / 2)
+            group.append(label(text, at, 13, colour if circle.lit else "faint"))
+        notes = _notes(neuron)
+        for row, (text, colour) in enumerate(notes):
+            colour = colour if circle.lit else "faint"
+            if self.roomy:
+                group.append(label(text, (x, y + r + 16 + 16 * row), 13, colour))
+            else:
+                at = x + w + 5, y + 4 + 14 * (row - (len(notes) - 1) / 2)
+                group.append(label(text, at, 12, colour, text_anchor="start"))
+        return group
+
+    def key(self) -> str:
+        """Say how to read the picture."""
+        neuron = self.network.columns[-1].neurons[0]
+        parts = ["z = Σ w·input + b"] * (self.roomy and neuron.z is not None)
+        parts += ["δ = ∂L/∂z = ∂L/∂b"] * (neuron.delta is not None)
+        if self.has_numbers:
+            parts.append("on an edge: w" + ", then ∂L/∂w" * (neuron.delta is not None))
+        else:
+            carried = "w" if neuron.delta is None else "∂L/∂w"
+            parts.append(f"thickness: |{carried}|, to one scale in each layer; dashed: negative")
+        return ";   ".join(parts)
+
+
+def paint(network: Network) -> Element:
+    """Return a net as an SVG tree."""
+    painter = _Painter(network)
+    lines = [*network.caption, ("key", painter.key())]
+    across, below = caption_size(lines)
+    width, height = round(max(painter.width, across + 2 * _MARGIN)), round(painter.height + below)
+    svg = element("svg", width=width, height=height, viewBox=f"0 0 {width} {height}")
+    page = element("g", class_="graph network")
+    svg.append(page)
+    page.append(element("rect", x=0, y=0, width=width, height=height, fill=LIGHT["paper"]))
+    page.extend(caption_of(lines, painter.height - _MARGIN))
+    for k, (column, x) in enumerate(zip(network.columns, painter.xs, strict=True)):
+        n = len(column.neurons)
+        name = f"layer {k - 1}" if k else "input" + "s" * (n > 1)
+        about = ", ".join(
+            [str(n)] * (n > _MOST_ROWS) + (column.activations or ["linear"] * (k > 0))
+        )
+        page.append(label(name, (x, 22), 14, "ink", font_weight="bold"))
+        if about:
+            page.append(label(about, (x, 38), 12.5, "soft"))
+        if k:
+            page.extend(painter.paint_edges(painter.edges(k)))
+    page.extend(painter.paint_circle(circle) for column in painter.circles for circle in column)
+    page.extend(label("⋮", (x, y + 8), 24, "soft") for x, y in painter.gaps)
+    return finish(svg, network.title)
+
+
+def outline(network: Network) -> Digraph:
+    """Describe the neurons that the picture shows, and the weights between them."""
+    from graphviz import Digraph
+
+    painter = _Painter(network)
+    graph = Digraph("network", graph_attr={"rankdir": "LR"})
+    for k, column in enumerate(painter.circles):
+        for circle in column:
+            lines = [circle.neuron.name, *(text for text, _ in _notes(circle.neuron))]
+            graph.node(f"n{k}_{circle.index}", f"<{'<br/>'.join(map(escape, lines))}>")
+        for edge in painter.edges(k) if k else ():
+            graph.edge(
+                f"n{k - 1}_{edge.tail.index}", f"n{k}_{edge.head.index}", _number(edge.weight)
+            )
+    return graph
+
+
+def _weight_labels(edges: list[_Edge]) -> Iterator[Element]:
+    """Write each label along its edge, clear of other labels and, if it can be, of other edges."""
+    texts = [[(_number(e.weight), "ink")] for e in edges]
+    for edge, parts in zip(edges, texts, strict=True):
+        if edge.gradient is not None:
+            parts.append((_number(edge.gradient), "grad"))
+    widths = np.array([sum(text_width(text, 13) + 6 for text, _ in parts) for parts in texts])
+
+    # Points are complex numbers here. `spans[i, k]` samples label i at its kth possible place.
+    starts, ends = (
+        np.array([complex(*p) for p in side])
+        for side in zip(*((e.start, e.end) for e in edges), strict=True)
+    )
+    lengths = np.abs(ends - starts)
+    directions = (ends - starts) / lengths
+    centres = starts[:, None] + np.linspace(0.2, 0.8, 31) * (ends - starts)[:, None]
+    spans = centres[..., None] + (directions * widths)[:, None, None] * np.linspace(-0.5, 0.5, 13)
+    chosen = np.full(len(edges), 15)
+    for _, i in product(range(4), range(len(edges))):
+        others = np.flatnonzero(np.arange(len(edges)) != i)
+        own = spans[i][..., None]
+        to_labels = np.abs(own - spans[others, chosen[others]].ravel()).min((1, 2), initial=19)
+        to_edges = np.abs(((own - starts[others]) / directions[others]).imag).min(2, initial=10)
+        off_centre = np.abs(np.arange(31) - 15)
+        chosen[i] = np.argmax(10 * to_labels + to_edges.mean(1) - 0.01 * off_centre)
+
+    for i, (edge, parts) in enumerate(zip(edges, texts, strict=True)):
+        centre, angle, x = centres[i, chosen[i]], np.angle(directions[i], deg=True), -widths[i] / 2
+        place = f"translate({_at((centre.real, centre.imag))}) rotate({short(angle)})"
+        group = element("g", class_="weight" if edge.lit else "weight dim", transform=place)
+        plate = {"x": x, "y": -8, "width": widths[i], "height": 16, "rx": 8}
+        group.append(element("rect", **plate, fill=LIGHT["paper"]))
+        for text, colour in parts:
+            width = text_width(text, 13) + 6
+            group.append(label(text, (x + width / 2, 4.5), 13, colour if edge.lit else "faint"))
+            x += width
+        yield group
+
+
+def _notes(neuron: Neuron) -> list[Text]:
+    notes = [] if neuron.bias is None else [(f"b {_number(neuron.bias.data)}", "blue")]
+    return notes + ([] if neuron.delta is None else [(f"δ {_number(neuron.delta)}", "grad")])
+
+
+def _number(x: float) -> str:
+    return show(x).replace("-", "−")
+
+
+def _at(point: Point) -> str:
+    return f"{short(point[0])} {short(point[1])}"

@@ -1,0 +1,192 @@
+"""A dense net as columns of neurons, with the numbers of one sample's forward and backward pass.
+
+`viz` does not import `nn`, so layers are known by what they hold.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autograd import Value, dot, ops, where
+from autograd.graph import dot_parts, inputs, order, output, require_value, sweep
+from autograd.support.floats import numbers, show
+from autograd.text.notation import signed
+from viz.scene.labels import Line
+
+_TAKES = "network draws a Neuron, Layer, MLP, Perceptron or a Sequential of dense layers"
+
+
+@dataclass
+class Neuron:
+    """A circle, and the edges that come into it. An input has no weights."""
+
+    name: str
+    weights: Sequence[Value] = ()
+    bias: Value | None = None
+    z: float | None = None
+    a: float | None = None
+    delta: float | None = None  # ∂L/∂z
+    gradients: Sequence[float] = ()  # ∂L/∂w, for each weight
+
+
+@dataclass
+class Column:
+    """A layer, with the names of what it applies to its weighted sums."""
+
+    neurons: list[Neuron]
+    activations: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Network:
+    """What a picture of a net shows. `chosen` is the column, neuron and input of `wrt`."""
+
+    title: str
+    columns: list[Column]
+    caption: list[Line] = field(default_factory=list)
+    chosen: tuple[int, int, int | None] | None = None
+
+
+def read_network(
+    model: Any, x: Any, y: Any, loss: Callable[[Any, Any], Value] | None, wrt: Value | None
+) -> Network:
+    """Describe a model, and run it on the sample if there is one."""
+    if (y is None) != (loss is None) or (y is not None and x is None):
+        raise ValueError("for gradients, give all three: network(model, x, y, loss=nn.mse)")
+    columns: list[Column] = []
+    _add_columns(model, columns)
+    if not columns:
+        raise TypeError(f"{_TAKES}, but {model!r} has no dense layer")
+    width = len(columns[0].neurons[0].weights)
+    names = list(map(str, x.keys())) if hasattr(x, "to_numpy") and np.ndim(x) == 1 else []
+    names = names if len(names) == width else [f"x[{i}]" for i in range(width)]
+    columns.insert(0, Column([Neuron(name) for name in names]))
+    for k, (before, column) in enumerate(pairwise(columns)):
+        for j, neuron in enumerate(column.neurons):
+            neuron.name = f"a{k}[{j}]"
+            if len(neuron.weights) != len(before.neurons):
+                raise ValueError(
+                    f"layer {k} takes {len(neuron.weights)} inputs, but {len(before.neurons)} "
+                    "come before it"
+                )
+    network = Network(f"A {'-'.join(str(len(c.neurons)) for c in columns)} net", columns)
+    if x is not None:
+        _run(network, model, x, y, loss)
+    if wrt is not None:
+        _choose(network, wrt)
+    return network
+
+
+def _add_columns(part: Any, columns: list[Column]) -> None:
+    if hasattr(part, "layers"):
+        for layer in part.layers:
+            _add_columns(layer, columns)
+    elif hasattr(part, "variant"):  # a Perceptron, whose weights are floats
+        if not len(part.w) or part.variant == "voted":
+            raise ValueError("network draws a Perceptron that is fitted, and not a voted one")
+        neuron = Neuron("", [Value(w) for w in part.w], Value(part.b) if part.bias else None)
+        columns.append(Column([neuron], ["step"]))
+    elif hasattr(part, "neurons") or hasattr(part, "nonlin"):
+        units = getattr(part, "neurons", [part])
+        names = [_name(unit.activation) for unit in units if unit.nonlin]
+        names += ["softmax"] * getattr(part, "_softmax", False)
+        columns.append(
+            Column([Neuron("", unit.w, unit.b) for unit in units], [*dict.fromkeys(names)])
+        )
+    elif hasattr(part, "in_features"):
+        biases = [None] * len(part.weight) if part.bias is None else part.bias.tolist()
+        pairs = zip(part.weight.tolist(), biases, strict=True)
+        columns.append(Column([Neuron("", weights, bias) for weights, bias in pairs]))
+    elif not callable(part) or hasattr(part, "kernel_size") or getattr(part, "state_dict", dict)():
+        raise TypeError(f"{_TAKES}, but not {type(part).__name__}. viz.draw shows any graph")
+    elif columns:
+        columns[-1].activations.append(_name(part))
+
+
+def _name(activation: Any) -> str:
+    if isinstance(activation, str):
+        return activation
+    return str(getattr(activation, "__name__", type(activation).__name__))
+
+
+def _run(network: Network, model: Any, x: Any, y: Any, loss: Callable[..., Value] | None) -> None:
+    """Run the model itself, and find each neuron's weighted sum in the graph by its weights."""
+    first, *layers = network.columns
+    sample = _numbers(x)
+    if sample.size != len(first.neurons):
+        raise ValueError(
+            f"network shows one sample of {len(first.neurons)} numbers, "
+            f"but x has shape {sample.shape}"
+        )
+    if not hasattr(model, "variant"):
+        result = model(sample.tolist() if sample.ndim else [sample.item()])
+    elif loss:
+        raise ValueError("a Perceptron learns without a loss or gradients, so give it x alone")
+    else:
+        [neuron] = layers[0].neurons
+        result = where(-dot(neuron.weights, sample.ravel(), neuron.bias or 0.0), -1.0, 1.0)
+    outputs = np.array(result, object).ravel().tolist()
+    roots = [loss(result, y)] if loss else []
+    for root in roots:
+        require_value(root, "the loss")
+    nodes = order(*outputs, *roots)
+    sums: dict[Value, list[Value]] = {}
+    for node in order(*outputs):
+        if node.op is ops.dot:
+            sums.setdefault(node.operands[0], []).append(node)
+    gradients = sweep(nodes, {roots[0]: 1.0}) if loss else {}
+
+    for before, column in pairwise(network.columns):
+        for neuron in column.neurons:
+            found = sums.get(neuron.weights[0], [])
+            if len(found) != 1 or len(outputs) != len(layers[-1].neurons):
+                raise TypeError(f"{_TAKES}, but this model does not use each of its neurons once")
+            neuron.z, neuron.delta = output(found[0]), gradients.get(found[0])
+            neuron.gradients = [gradients[w] for w in neuron.weights] if loss else ()
+        for neuron, a in zip(before.neurons, dot_parts(inputs(found[0]))[1], strict=True):
+            neuron.a = a
+    for neuron, a in zip(layers[-1].neurons, outputs, strict=True):
+        neuron.a = output(a)
+    if loss:
+        targets = _numbers(y).ravel().tolist()
+        shown = ", ".join(show(t, 4) for t in targets[:10])
+        target = shown if len(targets) == 1 else f"[{shown}{', …' * (len(targets) > 10)}]"
+        line = f"L = {_name(loss)}(output, {target}) = {show(output(roots[0]))}"
+        network.caption.append(("text", line.replace("<lambda>", "loss")))
+
+
+def _numbers(data: Any) -> NDArray[np.float64]:
+    items = np.asarray(data)
+    if items.dtype != object:
+        return numbers(data)
+    return numbers([x.data if isinstance(x, Value) else x for x in items.flat]).reshape(items.shape)
+
+
+def _choose(network: Network, wrt: Value) -> None:
+    """Find a weight or a bias, and write its gradient as δ times its input."""
+    require_value(wrt, "wrt")
+    places = [
+        (k, j, i if i < len(neuron.weights) else None)
+        for k, column in enumerate(network.columns)
+        for j, neuron in enumerate(column.neurons)
+        for i, w in enumerate([*neuron.weights, neuron.bias])
+        if w is wrt
+    ]
+    if not places:
+        raise ValueError("wrt must be one of this model's weights or biases")
+    k, j, i = network.chosen = places[0]
+    neuron = network.columns[k].neurons[j]
+    source = None if i is None else network.columns[k - 1].neurons[i]
+    what = f"w from {source.name} to {neuron.name}" if source else f"b of {neuron.name}"
+    if neuron.delta is None:
+        line = f"The paths from the {'weight' if source else 'bias'} {what}"
+    elif source and i is not None and source.a is not None:
+        product = f"{show(neuron.delta)} · {signed(source.a)} = {show(neuron.delta * source.a)}"
+        line = f"For {what}:  ∂L/∂w = δ · {source.name} = {product}"
+    else:
+        line = f"For {what}:  ∂L/∂b = δ = {show(neuron.delta)}"
+    network.caption.append(("heading", line))
