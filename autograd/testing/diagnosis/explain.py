@@ -1,21 +1,25 @@
-"""From marks to `Mistake`s: gather the evidence, have it diagnosed, and put it into words."""
-
-from collections.abc import Iterator
+"""From marks to `Mistake`s: find where each wrong derivative goes wrong and why, and say so."""
 
 import numpy as np
 
-from autograd.derivative import grad
 from autograd.graph import downstream, order
-from autograd.testing.diagnosis.diagnose import Detective, Diagnosis
-from autograd.testing.diagnosis.words import in_full
+from autograd.testing.diagnosis.evidence import Evidence, Snapshot, first_failure, worst_entry
+from autograd.testing.diagnosis.reveal import revealed
+from autograd.testing.diagnosis.what.hints import unexplained
+from autograd.testing.diagnosis.what.search import Diagnosis
+from autograd.testing.diagnosis.what.swaps import swap_or_slip
+from autograd.testing.diagnosis.what.words import named_user
+from autograd.testing.diagnosis.where.edits import MEAN, SUM
+from autograd.testing.diagnosis.where.locate import Location, locations
 from autograd.testing.inputs.arguments import Floats
+from autograd.testing.inputs.variables import subscript
 from autograd.testing.inputs.questions import Fault, Question
-from autograd.testing.inputs.variables import Point
-from autograd.testing.numerics.marking import Marks, Sample
-from autograd.testing.numerics.slopes import Slopes
-from autograd.testing.report import Edges, Mistake, apart, listing
+from autograd.testing.numerics.marking import Marks
+from autograd.testing.report import Mistake, apart, listing
 from autograd.text.notation import partial
 from autograd.value import Value
+
+_WIDTH = 80  # of a quoted line of code, or of a point
 
 # A second derivative's edges are in the first's formula, which may be another exercise's answer.
 _WITHOUT_FORMULA = {
@@ -23,187 +27,152 @@ _WITHOUT_FORMULA = {
     "missing-path": "leaves out a path",
     "missing-factor": "leaves out a factor",
     "constant-factor": "gets a constant factor wrong",
-    "wrong-rule": "uses a wrong rule",
 }
+# For these, the edit that cures the answer says more than a change to backprop does.
+_SEEN_IN_CODE = ("transpose", "wrong-axis", "wrong-shape", "wrong-index", "overwritten")
 
 
 def explain(
     marked: list[Marks], reveal: bool, locate: bool = True
 ) -> tuple[list[Mistake], Exception | None]:
-    """Return a mistake for each wrong derivative, and the error that one of them raised, if any."""
+    """Return the mistakes in the derivatives that failed, and the error that one raised, if any."""
     failed = [marks for marks in marked if marks.failed]
-    mistakes: list[Mistake] = []
-    cause = None
-    for marks in failed:
-        if marks.fault:
-            mistakes.append(_fault(marks.question, *marks.fault, reveal))
-            cause = cause or getattr(marks.fault[1], "error", None)
-        else:
-            mistakes.append(_wrong(marks, [m.question for m in failed], reveal))
-    for mistake in mistakes:  # last, or the sentences would use the label for the expression
-        root = mistake._root
-        if root.op and not root.label and root in downstream(order(root), [mistake._wrt]):
-            name = failed[0].question.problem.name
-            first = mistake.variable.split(", ")[0]
-            root.label = name if len(failed[0].question.key) == 1 else partial(name, first)
-    return mistakes, cause
+    if not failed:
+        return [], None
+    evidence = Evidence(failed)
+    located = locations(marked, evidence) if locate else {}
+    questions = [marks.question for marks in failed]
+    mistakes = [
+        _Explanation(marks, location, evidence, questions, reveal).mistake()
+        for marks in failed
+        for location in located.get(marks) or [Location()]
+    ]
+    errors = (getattr(marks.fault[1], "error", None) for marks in failed if marks.fault)
+    return mistakes, next(filter(None, errors), None)
 
 
-def _fault(question: Question, slopes: Slopes, given: Floats | Fault, reveal: bool) -> Mistake:
-    where = question.problem.where(slopes.run.point)
-    if isinstance(given, Fault):
-        text = _sentence(question, given.text) + (
-            f"\n  That was at {where}." if given.error else ""
-        )
-        return _mistake(question, given.kind, text, slopes, 0, (), reveal)
-    entry = int(np.argmin(np.isfinite(given)))
-    text = f"{question.title} is not a finite number.{_numbers(question, slopes, given, entry)}"
-    return _mistake(question, "unknown", text, slopes, entry, (), reveal)
+class _Explanation:
+    """One mistake. Its message quotes the numbers that the answer gave at the point `snapshot`."""
 
+    def __init__(
+        self,
+        marks: Marks,
+        location: Location,
+        evidence: Evidence,
+        failed: list[Question],
+        reveal: bool,
+    ) -> None:
+        self.marks, self.question, self.location = marks, marks.question, location
+        self.evidence, self.reveal = evidence, reveal
+        self.snapshot = evidence.at(first_failure(marks).run.point)
+        first = marks.fault or marks.first
+        assert first
+        self.given: Floats | Fault = first[1]
+        self.diagnosis = self._choose(self._diagnose(failed))
+        if self.diagnosis.shown:
+            self.snapshot = self.diagnosis.shown[0]
+            self.given = marks.claim(self.snapshot.point)
+        slopes, given = self.snapshot.slopes, self.given
+        self.entry = 0 if isinstance(given, Fault) else worst_entry(marks, slopes, given)
 
-def _wrong(marks: Marks, failed: list[Question], reveal: bool) -> Mistake:
-    assert marks.first
-    question = marks.question
-    found, sample = None, marks.first
-    for samples in _evidence(marks):
-        if found := _diagnose(question, samples, failed, reveal):
-            sample = sample if found.shown is None else samples[found.shown]
-            break
-    slopes, given = sample
-    wrong = np.flatnonzero(marks.wrong)
-    if not found and wrong.size < marks.wrong.size and _left_at_zero(marks):
-        found = Diagnosis("missing-path", "has 0 where the slope is not 0")
-    found = found or Diagnosis("unknown", _unexplained(marks))
-
-    if len(question.key) == 2 and found.edges and not reveal:
-        found.text = _WITHOUT_FORMULA[found.kind] + " in differentiating the first derivative"
-
-    text = _sentence(question, found.text)
-    if wrong.size < marks.wrong.size:
-        text += f" Wrong entries: {listing(map(question.entry, wrong.tolist()), 8)}."
-    gap = abs(given - question.block(slopes.jacobian)) * marks.wrong
-    entry = int(np.argmax(np.nan_to_num(gap)))
-    text += _numbers(question, slopes, given, entry)
-    return _mistake(question, found.kind, text, slopes, entry, found.edges, reveal)
-
-
-def _sentence(question: Question, text: str) -> str:
-    return f"{question.title} {text}" + ("" if text.endswith(("?", ".")) else ".")
-
-
-def _unexplained(marks: Marks) -> str:
-    """With no diagnosis, say what can still be seen from the numbers."""
-    right = near = total = 0
-    for slopes, given in marks.samples:
-        block = marks.question.block
-        if block(slopes.clear).all() and not slopes.saturated:
-            gap, size = abs(given - block(slopes.jacobian)).max(), block(slopes.magnitude).max()
-            right, near, total = (
-                right + (gap <= 1e-9 * size),
-                near + (gap <= 1e-3 * size),
-                total + 1,
-            )
-    text = "is wrong, and no single usual mistake explains it"
-    if total >= 8 and near >= 0.9 * total and right < total / 5:
-        return f"{text}. It is very close: is a number rounded, or in float32?"
-    if total >= 8 and total / 5 <= right < total:
-        return f"{text}. It is right at {right} of {total} points: is a case missing?"
-    return text
-
-
-def _left_at_zero(marks: Marks) -> bool:
-    return len(marks.samples) > 0 and not any(
-        given[marks.wrong].any() for _, given in marks.samples
-    )
-
-
-def _evidence(marks: Marks) -> Iterator[list[Sample]]:
-    """Choose the samples to diagnose from: those at which rounding plays no part.
-
-    With x fixed at 2, a missing x looks just like a missing 2, so points nearby are added. If that
-    finds nothing, the formula may hold only for the fixed values, and we try with fewer moved.
-    """
-    question, problem = marks.question, marks.question.problem
-    rng = np.random.default_rng(0)
-    fixed, own = problem.mask(problem.at[0]), problem.mask(question.key)
-
-    def near(point: Point, which: Floats) -> list[Sample]:
-        step = rng.uniform(-0.3, 0.3, len(which)) * np.where(point.x, abs(point.x), 1.0)
-        try:
-            slopes = Slopes(problem.run(point.moved(which * step)))
-        except (ArithmeticError, ValueError):
-            return []
-        given = marks.claim(slopes.run.point)
-        if isinstance(given, Fault) or not np.isfinite([*given.flat, *slopes.run.values]).all():
-            return []
-        return [(slopes, given)]
-
-    def clear(samples: list[Sample]) -> list[Sample]:
-        block = question.block
-        kept = [x for x in samples if block(x[0].noise).sum() <= 1e-5 * block(x[0].magnitude).sum()]
-        calm = [x for x in kept if not x[0].saturated]
-        return calm if len(calm) >= 8 else kept
-
-    assert marks.first
-    point = marks.first[0].run.point
-    for which in [fixed, fixed & own] if (fixed & ~own).any() else [fixed]:
-        nearby = [x for _ in range(12) for x in near(point, which)] if which.any() else []
-        if samples := clear(marks.samples + nearby):
-            yield samples
-
-
-def _diagnose(
-    question: Question, samples: list[Sample], failed: list[Question], reveal: bool
-) -> Diagnosis | None:
-    """Look for the right numbers in the wrong place, and else for a slip in the chain rule."""
-
-    def matches(other: Question, transposed: bool = False) -> bool:
-        for slopes, given in samples:
-            right, noise = other.block(slopes.jacobian), other.block(slopes.noise)
-            given = given.reshape(question.shape).T.reshape(given.shape) if transposed else given
-            if not (abs(given - right) <= 1e-6 * abs(right) + 10 * noise).all():
-                return False
-        return any(given.any() for _, given in samples)
-
-    def swaps(others: list[Question]) -> Diagnosis | None:
-        for other in others:
-            if other.key != question.key and other.shape == question.shape and matches(other):
-                return Diagnosis("swapped", f"is mixed up: what was given is {other.title}")
+    def _diagnose(self, failed: list[Question]) -> Diagnosis | None:
+        """Return what the numbers alone show."""
+        claim = self.location.claim or (lambda snapshot: self.marks.claim(snapshot.point))
+        if self.marks.fault and not self.location.claim:
+            if isinstance(self.given, Fault):
+                return Diagnosis(self.given.kind, self.given.text)
+            return Diagnosis("unknown", "is not a finite number")
+        for samples in self.evidence.samples(self.marks, claim):
+            if found := swap_or_slip(self.marks, samples, failed, self.reveal):
+                if len(self.question.key) == 2 and found.links and not self.reveal:
+                    found.text = _WITHOUT_FORMULA.get(found.kind, "uses a wrong rule")
+                    found.text += " in differentiating the first derivative"
+                return found
         return None
 
-    if question.shape[1:] and question.shape == question.shape[::-1] and matches(question, True):
-        return Diagnosis("swapped", "is transposed: its rows should be its columns")
-    problem = question.problem
-    if len(question.key) == 2:
-        failed = [*failed, Question(problem, question.key[:1])]  # differentiated only once
-    # For (y − a)², ∂/∂y is −∂/∂a. Unless both are wrong, the simpler story is a lost sign.
-    found = swaps(failed) or Detective(question, samples, reveal).diagnose()
-    if found is None or found.kind == "wrong-rule":
-        return swaps([Question(problem, (*question.key[:-1], x)) for x in problem.shapes]) or found
-    return found
+    def _choose(self, found: Diagnosis | None) -> Diagnosis:
+        """Say what the numbers show, or what the edit that cures the answer shows."""
+        slip = self.location.slip
+        if not slip or slip.kind == "unknown" or not self.snapshot.has_arrays:
+            return found or unexplained(
+                self.marks, slip.text if slip and self.location.code else ""
+            )
+        if not found:
+            return Diagnosis(*slip)
+        if self.marks.fault and not self.location.claim:
+            kind = slip.kind if found.kind == "unknown" else found.kind
+            text = found.text if len(found.text) <= _WIDTH else found.text.partition(":")[0]
+            return Diagnosis(kind, f"{text.rstrip('. ')}. It {slip.text}")
+        if found.kind != "swapped" and (slip.kind in _SEEN_IN_CODE or slip in (MEAN, SUM)):
+            kind = found.kind if slip in (MEAN, SUM) else slip.kind
+            return Diagnosis(kind, slip.text, found.links, found.shown)
+        return found
 
+    def mistake(self) -> Mistake:
+        """Make the mistake, with the graph of the one entry that its text quotes."""
+        question, snapshot, links = self.question, self.snapshot, self.diagnosis.links
+        root, leaf = self._ends(snapshot)
+        on_paths = downstream(order(root), [leaf])
+        edges = [edge for link in links for edge in link.edges if {*edge[:2]} <= on_paths]
+        text = self._text()
+        answer = revealed(question, snapshot, root, leaf, self.entry) if self.reveal else ""
+        if root.op and not root.label:
+            root.label = self._root_name()
+        return Mistake(
+            question.variable,
+            self.diagnosis.kind,
+            text,
+            root,
+            leaf,
+            tuple(
+                (node, i)
+                for node, operand, _, position in edges
+                for i, x in enumerate(node.operands)
+                if i == position or (position is None and x in on_paths)
+            ),
+            answer,
+            tuple((named_user(x.target).entries[0], x.source.entries[0]) for x in links),
+            snapshot.names,
+            line=self.location.line,
+            filename=self.location.filename,
+        )
 
-def _numbers(question: Question, slopes: Slopes, given: Floats, entry: int) -> str:
-    yours, right = apart(given.flat[entry], question.block(slopes.jacobian).flat[entry])
-    subject = f"Entry {question.entry(entry)}" if question.shape else "It"
-    where = question.problem.where(slopes.run.point)
-    return f"\n  {subject} is {yours} but should be {right}, at {where}."
+    def _ends(self, snapshot: Snapshot) -> tuple[Value, Value]:
+        run = snapshot.slopes.run
+        leaves = run.leaves[self.question.columns]
+        row, column = divmod(self.entry, len(leaves))
+        return run.outputs[self.question.rows[row]], leaves[column]
 
+    def _root_name(self) -> str:
+        """Name what the quoted entry is a derivative of: f, one of its outputs, or ∂f/∂x."""
+        question, problem = self.question, self.question.problem
+        index = np.unravel_index(self.entry, question.shape)
+        outer = len(question.shape) - len(question.inner)
+        name = problem.name + subscript(index[:outer])
+        if len(question.key) == 1:
+            return name
+        first = question.key[0]
+        return partial(name, first + subscript(index[outer:][: len(problem.shapes[first])]))
 
-def _mistake(
-    question: Question, kind: str, text: str, slopes: Slopes, entry: int, edges: Edges, reveal: bool
-) -> Mistake:
-    """Make the mistake, with the graph of the one entry that its text quotes."""
-    leaves = slopes.run.leaves[question.columns]
-    row, column = divmod(entry, len(leaves))
-    root: Value = slopes.run.outputs[question.rows[row]]
-    on_paths = downstream(order(root), [leaves[column]])
-    edges = tuple((n, i) for n, i in edges if n in on_paths and n.operands[i] in on_paths)
-    answer = ""
-    if reveal:
-        right = in_full(grad(root, leaves[column]))
-        answer = f"\n  The right formula is {question.title}{question.entry(entry)} = {right}."
-        problem = question.problem
-        if len(problem.graphs) > 1 or not problem.free:  # f branches, or may do so unseen
-            answer += f"\n  It holds on the branch that {problem.name} takes there."
-    return Mistake(question.variable, kind, text, root, leaves[column], edges, answer)
+    def _text(self) -> str:
+        location, text = self.location, self.diagnosis.text
+        sentence = f"{self.question.title} {text}" + ("" if text.endswith(("?", ".")) else ".")
+        if location.code:
+            quoted = f", `{location.code}`" if len(location.code) <= _WIDTH else ""
+            sentence = f"Line {location.line}{quoted}: {sentence}"
+        return "\n  ".join(filter(None, [sentence, location.note.strip(), self._numbers()]))
+
+    def _numbers(self) -> str:
+        question, given = self.question, self.given
+        where = question.problem.where(self.snapshot.point)
+        short = "…" not in where and len(where) <= _WIDTH
+        if isinstance(given, Fault):
+            return f"That was at {where}." if given.error and short else ""
+        true = question.block(self.snapshot.slopes.jacobian)
+        yours, right = apart(given.flat[self.entry], true.flat[self.entry])
+        subject = f"Entry {question.entry(self.entry)}" if question.shape else "It"
+        text = f"{subject} is {yours} but should be {right}, at {where if short else 'one point'}."
+        wrong = np.flatnonzero(self.marks.wrong).tolist()
+        if 0 < len(wrong) < self.marks.wrong.size:
+            text += f" Wrong entries: {listing(map(question.entry, wrong), 6)}."
+        return text

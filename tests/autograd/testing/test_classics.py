@@ -69,7 +69,7 @@ def test_a_net_with_one_hidden_layer(mistake, loss, output, at):
     assert report.variables == ("W1", "w2")
     found = mistake(loss, {"W1": without_sigmoid_slope, "w2": dw2}, shapes=NET, at=at)
     assert (found.variable, found.kind) == ("W1", "missing-factor")
-    assert "the slope of σ(W1[0,0]·x[0] + W1[0,1]·x[1] + W1[0,2]·x[2])" in str(found)
+    assert "lacks the slope of ag.sigmoid(W1 @ x) in `" in str(found)
 
 
 def test_the_jacobian_of_softmax():

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Iterator
 
 from autograd import ops
+from autograd.graph import inputs, output
 from autograd.op import Op, Variadic
 from autograd.support.floats import ieee
+from autograd.testing.diagnosis.quantities import Edge
 from autograd.testing.numerics.slopes import slope_at
-from autograd.value import Value
 
 # Each rule is written with x for the operand, y for the op's result, and c for its other operand.
 Rules = dict[str, Callable[[float, float, float], float]]
@@ -42,6 +43,11 @@ _ONE_OPERAND: Rules = {
     "[{u} < 0]": lambda x, y, c: float(x < 0),
     "sign({u})": lambda x, y, c: ops.sign(x),
 }
+_AT_OWN_RESULT: Rules = {
+    "σ({y})·(1 − σ({y}))": lambda x, y, c: ops.sigmoid(y) * ops.sigmoid(-y),
+    "1 − tanh({y})²": lambda x, y, c: 1 - ops.tanh(y) ** 2,
+}
+_GATES: Rules = {"[{u} < 0]": _ONE_OPERAND["[{u} < 0]"]}
 _TWO_OPERANDS: Rules = {
     "{x}": lambda x, y, c: x,
     "{c}": lambda x, y, c: c,
@@ -74,22 +80,26 @@ _BY_EDGE: dict[tuple[Op | None, int], Rules] = {
 }
 
 
-def wrong_slopes(node: Value, position: int) -> Iterator[tuple[str, float]]:
+def wrong_slopes(edge: Edge) -> Iterator[tuple[str, float]]:
     """Yield how each wrong rule for an edge is written, and the slope that it gives here."""
-    op, inputs = node.op, node._inputs
+    node, operand, slope, position = edge
+    op, seen, out = node.op, inputs(node), output(node)
+    if position is None:  # a formula of several ops, taken as one function
+        for text, rule in (_ONE_OPERAND | _AT_OWN_RESULT).items():
+            yield text, ieee(rule, output(operand), out, 0.0)
+        yield "twice", slope * slope
+        return
     if op is None or isinstance(op, Variadic) or op in (ops.add, ops.sub, ops.neg, ops.same):
         return
-    x, other = inputs[position], inputs[-1 if position == 0 else 0]
-    alone = len(inputs) == 1 or op is ops.leaky_relu
+    x, other = seen[position], seen[-1 if position == 0 else 0]
+    alone = len(seen) == 1 or op is ops.leaky_relu
     rules = {**_BY_EDGE.get((op, position), {}), **(_ONE_OPERAND if alone else _TWO_OPERANDS)}
-    for text, rule in rules.items():
-        yield text, ieee(rule, x, node._out, other)
-    slope = slope_at(op, position, node._out, inputs)
+    for text, rule in (rules | _GATES if op.gate else rules).items():
+        yield text, ieee(rule, x, out, other)
     yield "twice", slope * slope
     if alone or (op is ops.power and position == 0):
         # The right rule in the wrong place: at the op's own result, or at what is inside it.
-        inner = node.operands[0]
-        places = {"y": node._out, **{str(k): v for k, v in enumerate(inner._inputs[:2])}}
+        places = {"y": out, **{str(k): v for k, v in enumerate(inputs(operand)[:2])}}
         for name, place in places.items():
-            moved = (place, *inputs[1:])
+            moved = (place, *seen[1:])
             yield f"@{name}", slope_at(op, position, ieee(op.forward, *moved), moved)

@@ -1,0 +1,174 @@
+"""The two searches for a cure: edit one statement, or put a true array in place of one result."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import takewhile
+
+import numpy as np
+
+from autograd.testing.diagnosis.evidence import Snapshot
+from autograd.testing.diagnosis.where.edits import Edit, Editor, structural_edits
+from autograd.testing.diagnosis.where.flow import Flow, Result
+from autograd.testing.diagnosis.where.sandbox import MOST_ENTRIES
+from autograd.testing.diagnosis.where.source import Statement, updated
+from autograd.testing.diagnosis.where.trial import Patch, Trial
+from autograd.testing.diagnosis.where.truths import Key, Status, Substitute
+from autograd.testing.inputs.arguments import Floats
+from autograd.testing.numerics.marking import Marks
+
+_BACKWARD = ("gradient", "contribution")
+
+
+@dataclass(eq=False)
+class Cure:
+    """A change to one statement, after which the derivatives in `right` are right."""
+
+    statement: Statement
+    result: Result | None  # none for an index, a condition or the range of a loop
+    patch: Patch
+    right: set[Marks]
+    edit: Edit | None = None
+    substitute: Substitute | None = None
+
+    @property
+    def wanted(self) -> Key | None:
+        """The true array that the result should have been, if that is known."""
+        return self.substitute.key if self.substitute else None
+
+
+class Search:
+    """Looks for changes that cure `target`, and spoil no derivative that is `right` already."""
+
+    def __init__(self, trial: Trial, flow: Flow, target: Marks, right: set[Marks]) -> None:
+        self.trial, self.flow, self.target, self.needed = trial, flow, target, {target, *right}
+        self.results = [result for result in flow.results if target in result.reaches]
+        self.has_arrays = trial.snapshots[0].has_arrays
+
+    def substitutions(self) -> Iterator[Cure]:
+        """Yield, for each result, the best of the true arrays that cure the answer in its place."""
+        truths = self.trial.truths(self.trial.snapshots[0])
+        for result in self.results:
+            if result.relay:
+                continue
+            in_place = bool(updated(result.statement.node))
+            substitutes = list(dict.fromkeys(truths.substitutes(result.arrays, in_place)))
+            if result.status == Status.RIGHT and not result.is_copy:
+                # With a slope slipped into it, one of f's values could cure a later line.
+                substitutes = [x for x in substitutes if x.key and x.key.role in _BACKWARD]
+            cures = []
+            for substitute in self._rescaled(result, [Substitute(), *substitutes]):
+                patch = Patch(substitutes=((result.site, substitute),))
+                if right := self.trial.right(patch, self.needed):
+                    cures.append(Cure(result.statement, result, patch, right, None, substitute))
+                    if len(right) == len(self.trial.marked):
+                        break
+            if cures:
+                yield (best := max(cures, key=lambda cure: len(cure.right)))
+                if self.is_final(best):
+                    return
+
+    def is_final(self, cure: Cure) -> bool:
+        """Tell whether a cure replaces a stray result and leaves nothing for later lines to mend."""
+        result = cure.result
+        if not result or result.status > Status.DOUBTFUL or not cure.wanted:
+            return False
+        later = (x for x in self.results if x.onset > result.onset)
+        return result.reaches <= cure.right and not any(x.precedes(result) for x in later)
+
+    def _rescaled(self, result: Result, substitutes: list[Substitute]) -> Iterator[Substitute]:
+        """Give each the scale that cures the first point: an answer may save its 1/N for the end.
+
+        Backprop is linear in its gradients, so the claims at scales 0 and 1 give that scale.
+        """
+        snapshot = self.trial.snapshots[0]
+        true = self.target.question.block(snapshot.slopes.jacobian)
+        at_zero: dict[tuple[bool, ...], Floats | None] = {}
+
+        def claim(substitute: Substitute) -> Floats | None:
+            patch = Patch(substitutes=((result.site, substitute),))
+            given = self.trial.run(snapshot, patch)[0][self.target]
+            return given if isinstance(given, np.ndarray) else None
+
+        for substitute in substitutes:
+            if self.trial.is_late or (one := claim(substitute)) is None:
+                continue
+            if self.target.agrees(snapshot.slopes, one).all():
+                yield substitute
+                continue
+            if (runs := tuple(map(bool, substitute.keys))) not in at_zero:
+                at_zero[runs] = claim(replace(substitute, scale=0.0))
+            if (zero := at_zero[runs]) is not None:
+                scale = float(np.vdot(true - zero, one - zero) / np.vdot(one - zero, one - zero))
+                predicted = zero + scale * (one - zero)
+                if abs(scale) > 1e-9 and self.target.agrees(snapshot.slopes, predicted).all():
+                    yield replace(substitute, scale=scale)
+
+    def suspects(self) -> dict[Statement, Status]:
+        """List the statements that ran and may bear on the target, each with its worst status."""
+        statuses = {}
+        for number in self.flow.probe.scopes if self.flow.probe.largest <= MOST_ENTRIES else ():
+            own = [x for x in self.flow.results if x.site.statement == number]
+            bearing = [x.status for x in own if x in self.results]
+            sites = sum(site.statement == number for site in self.flow.probe.results)
+            if len(own) < max(sites, 1):
+                bearing.append(Status.PLAUSIBLE)
+            statement = self.trial.sandbox.statements[number]
+            if statement not in self.trial.patch.edits:
+                # A result that is overwritten bears on nothing, and that may be the mistake.
+                statuses[statement] = min(bearing, default=Status.RIGHT)
+        return statuses
+
+    def editor(self, statement: Statement) -> Editor:
+        scope = self.flow.probe.scopes[statement.number]
+        is_real = any(result.statement is statement for result in self.flow.results)
+        return Editor(statement.node, statement.source.tree, scope, is_real)
+
+    def edits(self, statements: Iterable[Statement]) -> Iterator[Cure]:
+        for statement in statements:
+            yield from self._best(statement, self.editor(statement).edits())
+
+    def structural_edits(self, statements: Iterable[Statement]) -> Iterator[Cure]:
+        for statement in statements:
+            yield from self._best(statement, structural_edits(statement.node))
+
+    def insertions(self, statements: Iterable[Statement]) -> Iterator[Cure]:
+        for statement in statements:
+            yield from self._best(statement, self.editor(statement).insertions())
+
+    def _best(self, statement: Statement, edits: Iterable[Edit]) -> list[Cure]:
+        """Return the first edit that cures all that the statement bears on, or else the most."""
+        own = [x for x in self.results if x.statement is statement]
+        reached = {marks for result in own for marks in result.reaches}
+        best: list[Cure] = []
+        for edit in takewhile(lambda _: not self.trial.is_late, edits):
+            patch = Patch(edits={statement: edit.statement})
+            right = self.trial.right(patch, self.needed)
+            if len(right) > (len(best[0].right) if best else 0):
+                result = min(own, key=lambda x: x.status, default=None)
+                best = [Cure(statement, result, patch, right, edit)]
+                if reached <= right:
+                    break
+        return best
+
+    def partial_cures(self) -> Iterator[Cure]:
+        """Yield edits that turn an early result into a true gradient, but do not cure the answer."""
+        suspects = self.suspects()
+        early = [x for x in self.results if x.status < Status.RIGHT and x.statement in suspects]
+        for result in [x for x in early if any(not y.relay for y in x.feeds)][:3]:
+            for edit in self.editor(result.statement).edits():
+                # An answer is free to scale its gradients until the end.
+                if edit.slip.kind not in ("constant-factor", "unknown"):
+                    patch = Patch(edits={result.statement: edit.statement})
+                    if all(self._gives_gradient(result, patch, x) for x in self.trial.snapshots):
+                        yield Cure(result.statement, result, patch, set(), edit)
+                        break
+
+    def _gives_gradient(self, result: Result, patch: Patch, snapshot: Snapshot) -> bool:
+        if self.trial.is_late:
+            return False
+        arrays = self.trial.run(snapshot, patch, record=True)[1].results[result.site]
+        if not arrays or (x := arrays[-1]) is None or not x.size:
+            return False
+        status, key = self.trial.truths(snapshot).recognise(x)
+        taken = key in [other.truth for other in self.results if other.status == Status.RIGHT]
+        return status == Status.RIGHT and key is not None and key.role == "gradient" and not taken

@@ -1,0 +1,349 @@
+"""Small edits to one statement: each undoes a slip that people make in matrix code."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import combinations, permutations, product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd.testing.diagnosis.where import sandbox
+from autograd.testing.diagnosis.where.source import own_nodes, replaced, results
+
+
+class Slip(NamedTuple):
+    """What was wrong, if an edit cures it. `text` continues "∂f/∂x ...", with {} for the code."""
+
+    kind: str
+    text: str
+
+
+TRANSPOSE = Slip("transpose", "has a transpose missing or out of place")
+ORDER = Slip("transpose", "has the factors of a product transposed or in the wrong order")
+AXIS = Slip("wrong-axis", "takes `{}` over the wrong axis")
+BROADCAST = Slip("wrong-shape", "broadcasts `{}` along the wrong axis: mind its shape")
+KEEPDIMS = Slip("wrong-shape", "gets the wrong shape from `{}`: mind keepdims")
+MEAN = Slip("constant-factor", "takes a mean where a sum is due")
+SUM = Slip("constant-factor", "takes a sum where a mean is due: it lacks a 1/N")
+OVERWRITTEN = Slip("overwritten", "overwrites a contribution that it should add to (= for +=)")
+REPEATED = Slip("overwritten", "counts a repeated index only once: each repeat must add its share")
+SHARED = Slip("overwritten", "later changes `{}` too: an assignment does not copy an array")
+ARRAY = Slip("wrong-array", "uses the wrong array: `{}` does not belong there")
+INDEX = Slip("wrong-index", "has a wrong index or range at `{}`")
+EXCHANGED = Slip("swapped", "has the items of `{}` in the wrong order")
+SIGN = Slip("sign", "gets a sign wrong")
+FACTOR = Slip("constant-factor", "gets a constant factor wrong")
+PRODUCT = Slip("wrong-rule", "confuses an entry-by-entry product with a matrix product")
+CONDITION = Slip("wrong-rule", "has a wrong condition in `{}`")
+TERM = Slip("missing-path", "leaves out a term")
+OTHER = Slip("unknown", "goes wrong here")
+
+_REDUCTIONS = {
+    "sum",
+    "mean",
+    "max",
+    "min",
+    "amax",
+    "argmax",
+    "var",
+    "std",
+    "prod",
+    "norm",
+    "cumsum",
+}
+_AXES = [0, 1, -1, 2, None, (0, 1), (0, 2), (1, 2), (0, 1, 2), (0, 2, 3)]
+_OPERATORS: dict[type, list[tuple[Slip, type[ast.operator]]]] = {
+    ast.Add: [(SIGN, ast.Sub), (OTHER, ast.Mult)],
+    ast.Sub: [(SIGN, ast.Add)],
+    ast.Mult: [(OTHER, ast.Div), (PRODUCT, ast.MatMult), (OTHER, ast.Add)],
+    ast.Div: [(OTHER, ast.Mult)],
+    ast.MatMult: [(PRODUCT, ast.Mult)],
+}
+_SMALL = 64  # only integers up to this are moved, so that no edit asks for a vast array
+
+Rewrites = Iterator[tuple[Slip, str]]  # each with the code to put in a node's place
+
+
+@dataclass
+class Edit:
+    slip: Slip
+    at: ast.expr | ast.stmt  # the node that was changed
+    statement: ast.stmt  # the whole statement, with the change
+
+
+def structural_edits(node: ast.stmt) -> Iterator[Edit]:
+    """Edit how a statement stores its result. That can be wrong though the result is right."""
+    rewrites: list[tuple[Slip, str]] = []
+    if isinstance(node, ast.Assign | ast.AugAssign):
+        target = node.targets[0] if isinstance(node, ast.Assign) else node.target
+        left, right = ast.unparse(target), _code(node.value)
+        if isinstance(node, ast.AugAssign):
+            for slip, operator in _OPERATORS.get(type(node.op), []):
+                rewrites.append((slip, ast.unparse(ast.AugAssign(target, operator(), node.value))))
+            rewrites.append((OTHER, f"{left} = {right}"))
+        elif not isinstance(target, ast.Tuple | ast.List):
+            rewrites += [(OVERWRITTEN, f"{left} {sign}= {right}") for sign in "+-"]
+            if is_reference(node.value):
+                yield Edit(SHARED, node.value, _parsed(f"{left} = {right}.copy()", node))
+        if isinstance(target, ast.Subscript):
+            numpy = "__import__('numpy')"
+            index = numpy + ast.unparse(ast.Subscript(ast.Name(".s_"), target.slice))
+            for ufunc in "add", "subtract":
+                call = f"{numpy}.{ufunc}.at({_code(target.value)}, {index}, {right})"
+                if isinstance(node, ast.Assign) or (ufunc == "add") == isinstance(node.op, ast.Add):
+                    rewrites.append((REPEATED, call))
+    for slip, code in rewrites:
+        yield Edit(slip, node, _parsed(code, node))
+
+
+class Editor:
+    """Edits a statement's expressions. `scope` has the variables that the statement last saw."""
+
+    def __init__(
+        self, node: ast.stmt, function: ast.AST, scope: Mapping[str, Any], is_real: bool
+    ) -> None:
+        self.node, self.is_real, self._tried = node, is_real, {_text(node)}
+        called = {x.func for x in own_nodes(node) if isinstance(x, ast.Call)}
+        self.nodes = [x for x in own_nodes(node) if isinstance(x, ast.expr) and x not in called]
+        self.results = [*results(node), getattr(node, "value", None)]
+        references = {ast.unparse(x) for x in ast.walk(function) if is_reference(x)} | set(scope)
+        self.known = {code: _look_up(code, scope) for code in sorted(references)}
+        self.counts = [code for code, x in self.known.items() if _is_count(x)]
+        self.reals = {code: np.shape(x) for code, x in self.known.items() if sandbox.is_real(x)}
+        self.functions = [name for name, x in scope.items() if hasattr(x, "__code__")]
+
+    def edits(self) -> Iterator[Edit]:
+        """Change each expression, both alone and wherever else in the statement it is repeated."""
+        indexed = {y: x for x in self.nodes for part in _index_parts(x) for y in ast.walk(part)}
+        alike: dict[str, list[ast.expr]] = defaultdict(list)
+        for x in self.nodes:
+            if isinstance(x, ast.Tuple) or not _is_stored(x):
+                alike[ast.dump(x)].append(x)
+        rewrites = [
+            (slip, code, group)
+            for same in alike.values()
+            for group in ([same, *([x] for x in same)] if len(same) > 1 else [same])
+            for slip, code in self._rewrites(group[0], group[0] in indexed)
+        ]
+        # Where two edits would cure it, the one that has a name is found first.
+        for slip, code, group in sorted(rewrites, key=lambda rewrite: rewrite[0] == OTHER):
+            yield from self._applied(iter([(slip, code)]), group, indexed.get(group[0], group[0]))
+
+    def insertions(self) -> Iterator[Edit]:
+        """Multiply an operand by another variable, or add one to a result."""
+        for node in filter(lambda x: not _is_stored(x), self.nodes):
+            ways = [(TERM, "+")] * (node in self.results)
+            ways += [(OTHER, "*")] * (ast.unparse(node) in self.reals)
+            rewrites = (
+                (slip, f"{_code(node)} {sign} {x}") for slip, sign in ways for x in self.reals
+            )
+            yield from self._applied(rewrites, [node], node)
+
+    def _applied(self, rewrites: Rewrites, nodes: list[ast.expr], at: ast.expr) -> Iterator[Edit]:
+        for slip, code in rewrites:
+            try:
+                statement = replaced(self.node, dict.fromkeys(nodes, _expression(code, nodes[0])))
+            except SyntaxError:  # as for a slice or a *x in brackets
+                continue
+            if (text := _text(statement)) not in self._tried:
+                self._tried.add(text)
+                yield Edit(slip, at, statement)
+
+    def _rewrites(self, node: ast.expr, in_index: bool) -> Rewrites:
+        code, value = _code(node), self.known.get(ast.unparse(node))
+        if isinstance(node, ast.Tuple | ast.List):
+            yield from _reorderings(node, INDEX if in_index else EXCHANGED)
+        elif isinstance(node, ast.Constant):
+            yield from self._constants(node.value, in_index)
+        elif _is_count(value):
+            yield from self._integers(code, in_index)
+        elif is_reference(node):
+            yield from self._references(code, value)
+        yield from _products(node)
+        yield from _operations(node)
+        if isinstance(node, ast.Call):
+            yield from _calls(node)
+        if isinstance(self.node, ast.For) and node is self.node.iter:
+            yield INDEX, f"list({code})[::-1]"
+        elif not in_index and not isinstance(node, ast.Tuple | ast.List | ast.Slice | ast.Starred):
+            if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
+                yield from self._terms(node)
+            if node in self.results and self.is_real:
+                yield SIGN, f"-{code}"
+
+    def _constants(self, x: object, in_index: bool) -> Rewrites:
+        if isinstance(x, str) and "->" in x:  # of einsum
+            for i in range(len(x) - 1):
+                if x[i : i + 2].isalpha():
+                    yield TRANSPOSE, repr(x[:i] + x[i + 1] + x[i] + x[i + 2 :])
+        elif _is_count(x):
+            yield from self._integers(repr(x), in_index)
+        elif isinstance(x, float):
+            yield from ((OTHER, repr(other)) for other in (2 * x, x / 2, 1 - x))
+
+    def _integers(self, code: str, in_index: bool) -> Rewrites:
+        slip = INDEX if in_index else OTHER
+        for other in f"{code} + 1", f"{code} - 1", *self.counts:
+            yield slip, other
+        if in_index and not code.isdigit():  # a forgotten stride
+            yield from ((slip, f"{code} * {stride}") for stride in ("2", "3", *self.counts))
+
+    def _references(self, code: str, value: object) -> Rewrites:
+        if sandbox.is_real(value):
+            shape = np.shape(value)  # type: ignore[arg-type]
+            if len(shape) > 1:
+                yield TRANSPOSE, f"{code}.T"
+            if len(shape) == 1:
+                yield BROADCAST, f"{code}[:, None]"
+            if shape:
+                yield INDEX, f"{code}[::-1]"
+            others = (x for x, its in self.reals.items() if len(its) == len(shape))
+            yield from ((ARRAY if shape else OTHER, other) for other in others)
+            yield from ((OTHER, x) for x in (f"{code} ** 2", f"1 - {code}"))
+            yield from ((OTHER, f"{name}({code})") for name in self.functions)
+        elif isinstance(value, list | np.ndarray):
+            others = (x for x, its in self.known.items() if type(its) is type(value))
+            yield from ((ARRAY, other) for other in others if other not in self.reals)
+
+    def _terms(self, node: ast.BinOp) -> Rewrites:
+        """Give one side of a sum the factor that it may lack."""
+        for term in node.left, node.right:
+            for factor in "* -1", "* 2", "/ 2", *(f"/ {count}" for count in self.counts):
+                new = _expression(f"{_code(term)} {factor}", term)
+                yield SIGN if "-1" in factor[:4] else FACTOR, _code(replaced(node, {term: new}))
+
+
+def _products(node: ast.expr) -> Rewrites:
+    """Transpose and exchange the factors of a matrix product in every way."""
+    match node:
+        case ast.BinOp(a, ast.MatMult(), b):
+            form = "{} @ {}"
+        case ast.Call(ast.Attribute(attr="dot" | "matmul" | "outer") as function, [a, b]):
+            form = ast.unparse(function) + "({}, {})"
+        case ast.Call(ast.Attribute(a, "dot"), [b]):
+            form = "{}.dot({})"
+        case ast.Attribute(a, "T") | ast.Call(ast.Attribute(a, "transpose"), []):
+            yield TRANSPOSE, _code(a)
+            return
+        case _:
+            return
+    for slip, pair in (TRANSPOSE, (a, b)), (ORDER, (b, a)):
+        for factors in product(*((_code(x), f"{_code(x)}.T") for x in pair)):
+            yield slip, form.format(*factors)
+    yield PRODUCT, f"{_code(a)} * {_code(b)}"
+
+
+def _operations(node: ast.expr) -> Rewrites:
+    match node:
+        case ast.BinOp(a, operator, b):
+            for slip, other in _OPERATORS.get(type(operator), []):
+                yield slip, _code(ast.BinOp(a, other(), b))
+            if isinstance(operator, ast.Sub | ast.Div):
+                slip = SIGN if isinstance(operator, ast.Sub) else OTHER
+                yield slip, _code(ast.BinOp(b, operator, a))
+            yield from ((OTHER, _code(x)) for x in (a, b))
+            if isinstance(a, ast.BinOp):  # brackets that are missing or spare
+                yield OTHER, _code(ast.BinOp(a.left, a.op, ast.BinOp(a.right, operator, b)))
+            if isinstance(b, ast.BinOp):
+                yield OTHER, _code(ast.BinOp(ast.BinOp(a, operator, b.left), b.op, b.right))
+        case ast.UnaryOp(operator, a):
+            yield SIGN if isinstance(operator, ast.USub) else CONDITION, _code(a)
+        case ast.Compare(a, [_], [b]):
+            for sign in "<", "<=", ">", ">=", "==", "!=":
+                yield CONDITION, f"{_code(a)} {sign} {_code(b)}"
+        case ast.Subscript(a, ast.Slice(step=ast.UnaryOp())):
+            yield INDEX, _code(a)
+        case ast.Subscript(a, ast.Tuple([ast.Slice(step=ast.UnaryOp()), *_])):
+            yield INDEX, _code(a)
+
+
+def _calls(node: ast.Call) -> Rewrites:
+    function = node.func
+    name = function.attr if isinstance(function, ast.Attribute) else ""
+    if isinstance(function, ast.Attribute) and name in ("sum", "mean"):
+        other = ast.Attribute(function.value, "mean" if name == "sum" else "sum")
+        yield SUM if name == "sum" else MEAN, _code(ast.Call(other, node.args, node.keywords))
+    if name in _REDUCTIONS:
+        axes = [x for x in node.args if isinstance(x, ast.Constant | ast.UnaryOp | ast.Tuple)]
+        operands = [_code(x) for x in node.args if x not in axes]
+        given = {x.arg: ast.unparse(x.value) for x in node.keywords}
+        axis, keep = given.get("axis", _code(axes[0]) if axes else None), given.get("keepdims")
+        kept = keep == "True"
+        ways = [(KEEPDIMS, axis, not kept)]
+        ways += [(AXIS, str(other), keeps) for keeps in (kept, not kept) for other in _AXES]
+        for slip, other_axis, keeps in ways:
+            arguments = ", ".join([*operands, f"axis={other_axis}", f"keepdims={keeps}"])
+            yield slip, f"{ast.unparse(function)}({arguments})"
+    elif node.args and not isinstance(node.args[0], ast.Starred):
+        yield INDEX if _code(function) == "(reversed)" else OTHER, _code(node.args[0])
+        if name not in ("dot", "matmul", "outer", "power"):
+            for items in _exchanges(node.args):
+                yield EXCHANGED, _code(ast.Call(function, items, node.keywords))
+
+
+def _reorderings(node: ast.Tuple | ast.List, slip: Slip) -> Rewrites:
+    if not any(isinstance(x, ast.Starred) for x in node.elts):
+        for items in _exchanges(node.elts):
+            code = ", ".join(map(ast.unparse, items))
+            yield slip, f"[{code}]" if isinstance(node, ast.List) else code
+
+
+def _exchanges(items: list[ast.expr]) -> Iterator[list[ast.expr]]:
+    if len(items) == 3:
+        yield from map(list, permutations(items))
+    for i, j in combinations(range(min(len(items), 8)), 2):
+        yield [items[{i: j, j: i}.get(k, k)] for k in range(len(items))]
+
+
+def _index_parts(node: ast.AST) -> Iterable[ast.expr]:
+    match node:
+        case ast.Subscript(slice=index):
+            return [index]
+        case ast.Call(ast.Name("range" | "slice"), arguments):
+            return arguments
+    return []
+
+
+def is_reference(node: ast.AST) -> bool:
+    """Tell whether a node only looks something up, as `x`, `self.W` and `hs[t - 1]` do."""
+    named = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+    return named and not any(isinstance(x, ast.Call | ast.NamedExpr) for x in ast.walk(node))
+
+
+def _is_stored(node: ast.AST) -> bool:
+    return isinstance(getattr(node, "ctx", None), ast.Store)
+
+
+def _look_up(code: str, scope: Mapping[str, Any]) -> object:
+    try:
+        return eval(code, dict(scope))
+    except Exception:  # it is not assigned yet at this statement
+        return None
+
+
+def _is_count(x: object) -> bool:
+    return isinstance(x, int | np.integer) and not isinstance(x, bool) and abs(int(x)) <= _SMALL
+
+
+def _code(node: ast.AST) -> str:
+    return f"({ast.unparse(node)})"
+
+
+def _text(node: ast.stmt) -> str:
+    return ast.unparse(node).partition("\n")[0]
+
+
+def _expression(code: str, old: ast.expr) -> ast.expr:
+    """Parse the code that replaces `old`. In brackets, slices such as `:, 0` parse too."""
+    if _is_stored(old):
+        return _parsed(f"{code} = 0", old).targets[0]  # type: ignore[attr-defined]
+    return _parsed(f"_[{code}]", old).value.slice  # type: ignore[attr-defined]
+
+
+def _parsed(code: str, old: ast.AST) -> ast.stmt:
+    [node] = ast.parse(code).body
+    for x in ast.walk(node):
+        ast.copy_location(x, old)
+    return node

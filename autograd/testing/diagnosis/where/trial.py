@@ -1,0 +1,87 @@
+"""Running an answer with some changes, and telling which of its derivatives are then right."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, partial
+from time import thread_time
+from typing import Any
+
+import numpy as np
+
+from autograd.testing.diagnosis.evidence import Snapshot
+from autograd.testing.diagnosis.where.sandbox import Edits, Feed, OverBudget, Probe, Sandbox, Site
+from autograd.testing.diagnosis.where.truths import Substitute, Truths
+from autograd.testing.inputs.arguments import Floats
+from autograd.testing.inputs.questions import Fault
+from autograd.testing.numerics.marking import Marks
+
+Claims = dict[Marks, Floats | Fault]
+
+
+@dataclass(frozen=True)
+class Patch:
+    """Changes to an answer: statements that are edited, and results that are replaced."""
+
+    edits: Edits = field(default_factory=dict)
+    substitutes: tuple[tuple[Site, Substitute], ...] = ()
+
+    def __add__(self, other: "Patch") -> "Patch":
+        return Patch({**self.edits, **other.edits}, self.substitutes + other.substitutes)
+
+
+class Trial:
+    """Runs copies of one answer, which gives the derivatives that `marked` are about."""
+
+    def __init__(self, marked: list[Marks], snapshots: list[Snapshot], deadline: float) -> None:
+        self.marked, self.snapshots, self.deadline = marked, snapshots, deadline
+        self.answer = marked[0].answer
+        self.sandbox = Sandbox()
+        self.truths = cache(Truths)
+        self.patch = Patch()  # the cures found so far, which every run has
+
+    def run(
+        self,
+        snapshot: Snapshot,
+        patch: Patch | None = None,
+        *,
+        feeds: Iterable[tuple[Site, Feed]] = (),
+        record: bool = False,
+    ) -> tuple[Claims, Probe]:
+        """Return what a patched copy claims at a point, and what was seen as it ran."""
+        patch = self.patch + patch if patch else self.patch
+        fed = [(site, partial(x, self.truths(snapshot))) for site, x in patch.substitutes]
+        probe = Probe([*fed, *feeds], self.sandbox.steps, record)
+        returned: Mapping[Any, Any] = {}
+        try:
+            copier = self.sandbox.copier(patch.edits, probe)
+            returned = self.answer(snapshot.point, copier(self.answer.given))
+            probe.largest = max(probe.largest, copier.largest)
+        except (OverBudget, SystemExit, SyntaxError):
+            pass
+        read = {m: m.question.read(returned.get(m.question.key)) for m in self.marked}
+        return read, probe
+
+    @property
+    def is_late(self) -> bool:
+        return thread_time() > self.deadline
+
+    def right(self, patch: Patch | None = None, needed: set[Marks] | None = None) -> set[Marks]:
+        """Return the derivatives that are right at every point; none unless all `needed` are."""
+        right = set(self.marked)
+        for snapshot in self.snapshots:
+            claims, _ = self.run(snapshot, patch)
+            right = {marks for marks in right if agrees(marks, snapshot, claims[marks])}
+            if needed and not needed <= right:
+                return set()
+        return right
+
+
+def agrees(marks: Marks, snapshot: Snapshot, claim: Floats | Fault) -> bool:
+    return not isinstance(claim, Fault) and bool(marks.agrees(snapshot.slopes, claim).all())
+
+
+def same(a: Floats | Fault | None, b: Floats | Fault | None) -> bool:
+    """Tell whether two runs gave the same numbers, or both gave none."""
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray):
+        return np.array_equal(a, b, equal_nan=True)
+    return type(a) is type(b)
