@@ -21,10 +21,9 @@ def revealed(question: Question, snapshot: Snapshot, root: Value, leaf: Value, e
         and len(question.key) == 1
         and (rules := _rules(question, snapshot, leaf))
     ):
-        text = "\n  The right rules are\n    " + "\n    ".join(_cut(rules))
-    else:
-        formula = _in_full(grad(root, leaf))
-        text = f"\n  The right formula is {question.title}{question.entry(entry)} = {formula}."
+        return "\n  The right rules are\n    " + "\n    ".join(_cut(rules))
+    formula = _in_full(grad(root, leaf))
+    text = f"\n  The right formula is {question.title}{question.entry(entry)} = {formula}."
     if len(problem.graphs) > 1 or not problem.free:  # f branches, or may do so unseen
         text += f"\n  It holds on the branch that {problem.name} takes there."
     return text
