@@ -23,6 +23,7 @@ from autograd.value import Value
 _ACTIVATIONS = ops.sigmoid, ops.tanh, ops.relu, ops.leaky_relu, ops.softplus
 _SUMS = ops.add, ops.sub, ops.dot, ops.total
 _MOST_NODES, _MOST_FACTORS = 5000, 5  # on the paths, and in a chain that is written as one
+_MOST_DEFINITIONS, _MOST_PARTS = 12, 9  # past these, a definition is cut short with …
 _SHORT = 16  # an expression longer than this is given a name, not repeated
 _STAND_INS = 0xF0000  # where a range of characters with no meaning starts
 _SUBSCRIPT = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
@@ -101,11 +102,22 @@ def chain_rule(root: Value, wrt: Value, names: Names) -> tuple[list[Equation], l
         factors = _cut(path, on_paths, symbols)
         users = _slopes_between_names(path, factors, symbols)
         equations = list(_equations(path, users, symbols))
+    return _definitions(nodes, symbols), equations
+
+
+def _definitions(nodes: list[Value], symbols: _Symbols) -> list[Equation]:
+    """Define each name that was made up. One that is too long for a line has its parts named."""
+    for node in symbols.made_up:  # which grows
+        for x in node.operands if len(node.operands) <= _MOST_PARTS else ():
+            has_room = len(symbols.made_up) < _MOST_DEFINITIONS
+            if has_room and not graph.is_constant(x) and x.op and "…" in symbols.expression(node):
+                symbols.make_up(x, "v")
+    place = {node: k for k, node in enumerate(nodes)}
     definitions = []
-    for node in symbols.made_up:
+    for node in sorted(symbols.made_up, key=lambda node: place.get(node, -1)):
         formula = [[latex.typeset(symbols.expression(node), symbols.meanings)]] if node.op else []
         definitions.append(Equation(symbols.name(node), [*formula, [_number(graph.output(node))]]))
-    return definitions, equations
+    return definitions
 
 
 def _cut(

@@ -2,11 +2,13 @@
 
 import io
 import math
+import operator
 import random
 import re
 import runpy
 import shutil
 import subprocess
+from collections import deque
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -138,6 +140,29 @@ def test_each_line_against_pytorch(f):
         worked = derivation(L, variable, digits=12)
         values = {"w": 0.5, "x": 2.0, "L": L.data}
         assert_each_line_is_the_gradient(worked, values, tensor.grad.item())
+
+
+PARTS = [
+    *(operator.add, operator.sub, operator.mul, autograd.maximum),
+    lambda a, b: a / (b * b + 1),
+    lambda a, b: (1 - a) ** 3 / 4,
+    lambda a, b: -a.tanh(),
+    lambda a, b: (a + b).sigmoid(),
+    lambda a, b: autograd.dot([a, b], [b, 2.0], a),
+    lambda a, b: autograd.logsumexp([a, b]),
+]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_each_line_of_a_random_expression(seed):
+    rng, w, x = random.Random(seed), Value(0.7), Value(-1.3)
+    nodes = deque([w, x], maxlen=3)  # unlike a list, it lends its items no names
+    for _ in range(6):
+        nodes.append(rng.choice(PARTS)(*rng.choices([w, *nodes], k=2)))
+    L = nodes[-1]
+    L.backward()
+    values = {"w": 0.7, "x": -1.3, "L": L.data}
+    assert_each_line_is_the_gradient(derivation(L, w, digits=12), values, w.grad)
 
 
 def test_length_grows_with_the_graph_and_not_with_its_paths():
