@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Array, Value, exp, leaky_relu, logsumexp, relu, sigmoid, tanh, where
+from autograd.arrays import Call
 from nn.arrays import on_arrays
 from nn.module import Module
 from nn.ragged import at_each_time_step
@@ -83,7 +84,8 @@ class _Elementwise(Module):
     @at_each_time_step(axes=0)
     def forward(self, x: Any) -> Entries | Value:
         if isinstance(x, Array):
-            return self._function(x)
+            with Call(self._function.__name__, x) as call:
+                return call.gives(each(self._function, as_array(x)))
         return each(self._function, as_array(x))[()]  # [()] unwraps a lone number
 
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from autograd import Array, Value, where
+from autograd.arrays import Call
 from autograd.compiled import noise
 from nn.module import Module
 from nn.ragged import at_each_time_step
@@ -27,8 +28,12 @@ class Dropout(Module):
         x = x if isinstance(x, Array) else as_array(x)
         if not self.training or not self.p:
             return x if x.ndim else x.item()
-        mask = [where(u - self.p, 1 / (1 - self.p), 0.0) for u in noise(x.size)]
-        return x * np.fromiter(mask, object).reshape(x.shape)
+        factors = [where(u - self.p, 1 / (1 - self.p), 0.0) for u in noise(x.size)]
+        mask = np.fromiter(factors, object).reshape(x.shape)
+        if not isinstance(x, Array):
+            return x * mask
+        with Call("mul", x, mask) as call:
+            return call.gives(as_array(x) * mask)
 
     def __repr__(self) -> str:
         return f"Dropout({self.p:g})"

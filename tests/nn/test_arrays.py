@@ -92,11 +92,11 @@ def test_an_lstm_cell_keeps_its_state_as_arrays():
 
 
 def test_a_net_of_linears_is_a_graph_of_a_few_arrays():
-    model = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2))
+    model = nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Dropout(), nn.Linear(4, 2))
     loss = nn.cross_entropy(model(autograd.array(X)), Y)
     shapes = [variable.shape for variable in array_graph([loss]).variables]
     assert {(12, 3), (4, 3), (4,), (12, 4), (2, 4), (2,), (12, 2), ()} <= set(shapes)
-    assert len(shapes) <= 10
+    assert shapes.count((12, 4)) >= 3 and len(shapes) <= 12  # each layer is a box
     check_links(loss)
 
 
@@ -120,6 +120,13 @@ def test_a_common_loss_shows_its_rule(loss, shape, y, text):
 def test_layers_still_give_lists_to_join_in_compiled_code():
     left, right = nn.Layer(3, 2), nn.Layer(3, 2)
     assert nn.predict(lambda x: left(x) + right(x), X).shape == (12, 4)
+
+
+def test_numpy_code_after_a_layer_compiles():
+    layer = nn.Linear(3, 4)
+    outputs = nn.predict(lambda x: np.max(np.clip(layer(x), 0, 0.5)), X)
+    expected = np.clip(nn.predict(layer, X), 0, 0.5).max(axis=1)
+    np.testing.assert_allclose(outputs, expected)
 
 
 class InNumPy(nn.Module):
