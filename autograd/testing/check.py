@@ -10,7 +10,7 @@ from autograd.testing.inputs.answers import Answer, answers_of, keys_of
 from autograd.testing.inputs.arguments import At, Domain, Function, Shapes
 from autograd.testing.inputs.layers import backward_of
 from autograd.testing.inputs.problem import Problem
-from autograd.testing.numerics.marking import Marker
+from autograd.testing.numerics.marker import Marker
 from autograd.testing.numerics.slopes import SINGLE
 from autograd.testing.report import DerivativeError, Report, apart, listing
 from autograd.text.notation import counted

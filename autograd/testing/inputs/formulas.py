@@ -141,8 +141,10 @@ def _value(node: ast.expr, known: Mapping[str, Any]) -> Any:
             return np.transpose(value(matrix))
         case ast.Subscript(array, index) if re.fullmatch(r"[-\d, ()]+", ast.unparse(index)):
             return value(array)[ast.literal_eval(index)]
-        case ast.Tuple(items) | ast.List(items):
+        case ast.Tuple(items):
             return [value(x) for x in items]
+        case ast.List(items) if (rows := np.array([value(x) for x in items])).ndim <= 2:
+            return rows
         case ast.Call(ast.Attribute(first, name), operands, options):  # dZ.sum() is sum(dZ)
             return value(ast.Call(ast.Name(name), [first, *operands], options))
         case ast.Call(ast.Name(name), operands, options) if name in _FUNCTIONS:

@@ -37,6 +37,8 @@ def beside_kinks(problem: Problem, runs: list[Run], size: int) -> Iterator[Run]:
     """Yield points on both sides of the kinks between `runs`, whose graphs have `size` nodes."""
     searches = _BUDGET // (size * (_HALVINGS + 2))
     found: set[frozenset[int]] = set()
+    # Start from large numbers: many points lie beside a kink at 0 already, and few beside one at 6.
+    runs = sorted(runs, key=lambda run: -run.point.x.max())
     for fixed in problem.at if searches else ():
         alike = (_unseeded(problem, run) for run in runs if run.point.fixed is fixed)
         one_each = {branch(run): run.point for run in alike}

@@ -115,8 +115,9 @@ class Slopes:
     @cached_property
     def least_divisor(self) -> float:
         """The smallest number that a slope divides by, to which code often adds a tiny ε."""
-        ends = (inputs(node)[-1] for node in self.edges if node.op in (ops.div, ops.log, ops.sqrt))
-        return min(map(abs, ends), default=np.inf)
+        nodes = (node for node in self.edges if node.op in (ops.div, ops.log, ops.sqrt))
+        divisors = (inputs(node)[-1] for node in nodes if not is_constant(node.operands[-1]))
+        return min(map(abs, divisors), default=np.inf)
 
     @cached_property
     def clear(self) -> Mask:

@@ -182,6 +182,7 @@ def test_formulas(mistake, f, formula):
 def test_formulas_with_matrices():
     formulas = {"W": "Xᵀ @ (X @ W + b - Y)", "b": "(X @ W + b - Y).sum(axis=0)"}
     assert check_derivative(fit, formulas, shapes=LINE).variables == ("W", "b")
+    assert check_derivative(square, "2wx * [x, w] - [x, w] - [x, w]").variables == ("w", "x")
     assert check_derivative(square, "2x(wx-1), 2w(wx-1)").variables == ("w", "x")
     gradient = sympy.Matrix([(w * x - 1) ** 2]).jacobian([w, x])
     assert check_derivative(square, gradient).variables == ("w", "x")

@@ -161,5 +161,6 @@ def test_points_beside_each_kink_are_tried(f, slope, edge, wrong_edge):
 
 def test_a_tiny_epsilon_is_excused_only_if_the_slope_is_right_elsewhere(mistake):
     assert check_derivative(log, lambda x: 1 / (x + 1e-8)).variables == ("x",)
+    assert mistake(lambda x: relu(x) / 1e-9, lambda x: 1e9).variable == "x"
     assert mistake(log, lambda x: 1 / (x + 1e-5)).variable == "x"
     assert mistake(log, lambda x: 1 / (x + 1e-8), domain={"x": (1e-9, 1e-8)}).variable == "x"

@@ -1,0 +1,275 @@
+"""Marking: at each point, is the hand-derived slope right, wrong, or too close to call?"""
+
+import numpy as np
+
+from autograd import graph
+from autograd.support.floats import show
+from autograd.testing.inputs.answers import Answer, Numbers
+from autograd.testing.inputs.arguments import Floats, Mask, as_floats
+from autograd.testing.inputs.problem import Problem, Run
+from autograd.testing.inputs.questions import Fault, Key, Question
+from autograd.testing.numerics.differences import blame, scale, second_opinion
+from autograd.testing.numerics.kinks import beside_kinks, is_tied, near_kink, one_sided
+from autograd.testing.numerics.marking import RELATIVE, Marks, Sample
+from autograd.testing.numerics.slopes import DOUBLE, SINGLE, Slopes
+from autograd.testing.report import apart, listing
+from autograd.text.notation import counted
+from autograd.value import Value
+
+ENOUGH = 8  # sampled points at which each slope must be seen to be right
+EPSILON = 1e-7  # the most that code may add to a divisor, to keep it from 0
+
+
+def _overflowed(given: Floats | Fault) -> bool:
+    """Where NumPy gives inf or nan, `math` raises one of these."""
+    return not isinstance(given, Fault) or isinstance(given.error, ArithmeticError | ValueError)
+
+
+def _outline(node: Value) -> tuple[object, ...]:
+    return node.op or str(node.label), *(x for x in node.operands if graph.is_constant(x))
+
+
+class Marker:
+    """Goes from point to point, and marks each answer right, wrong or too close to call."""
+
+    def __init__(
+        self, problem: Problem, answers: list[Answer], seed: int, rtol: float | None
+    ) -> None:
+        self.problem, self.answers, self.seed = problem, answers, seed
+        self.rtol = RELATIVE if rtol is None else rtol
+        self.rng = np.random.default_rng(seed)
+        self.marks: dict[Key, Marks] = {}  # in the order of backprop, and so of the report
+        self.used = self.skipped = 0
+        self.kinks: list[str] = []
+        self.needed = ENOUGH if problem.free else 1
+
+    @property
+    def required(self) -> list[Marks]:
+        """The derivatives on which the verdict rests."""
+        return [marks for key, marks in self.marks.items() if key not in marks.answer.extras]
+
+    @property
+    def failed(self) -> bool:
+        return any(marks.failed for marks in self.required)
+
+    def sample(self) -> None:
+        problem = self.problem
+        first = problem.first_run(self.seed)
+        size = self.begin(first) if first else 1
+        # Small graphs are cheap, so they get more points, to reach rarely taken branches.
+        wanted = max(len(problem.at), min(64, max(24, 800 // size)))
+        runs = []
+        for run in problem.runs(self.seed):
+            if run is None:
+                self.skipped += 1
+                continue
+            self.mark(run)
+            runs += [run] * (self.used <= wanted)
+            if problem.free and self.used >= wanted and (self.failed or not self.doubt()):
+                break
+            if problem.free and any(len(marks.suspects) > 2 * wanted for marks in self.required):
+                break
+        if problem.free and not self.failed:
+            for run in beside_kinks(problem, runs, size):
+                self.mark(run)
+        for marks in self.marks.values():
+            self.conclude(marks)
+
+    def begin(self, run: Run) -> int:
+        """Set the questions, now that the shape of f's result is known. Return the graph's cost."""
+        problem, jacobian = self.problem, Slopes(run).jacobian
+        self.start = run
+        for answer in self.answers:
+            answer.settle(run, jacobian)
+        asked = {key: answer for answer in self.answers for key in answer.layout.split(None)}
+        firsts = dict.fromkeys(key[0] for key in asked if len(key) == 2)
+        problem.twice = [k for x in firsts for k in np.flatnonzero(problem.mask([x])).tolist()]
+        again = problem.run(run.point)
+        if not np.array_equal(again.values[: problem.outputs], run.values):
+            raise ValueError(f"{problem.title} gave two results at one point: fix its randomness")
+
+        place = {node: k for k, node in enumerate(graph.order(*again.outputs))}
+        depth: dict[Key, int] = {
+            (name,): max(place.get(node, 0) for node in again.leaves[problem.spans[name]])
+            for name in problem.inner
+        }
+        for key in sorted(asked, key=lambda key: -depth.get(key, -1)):
+            self.marks[key] = Marks(Question(problem, key), asked[key], self.rtol)
+        # The arguments to move in a test of f itself. Only through them can an inner variable be.
+        names = {name for key in asked for name in key}
+        if not names.isdisjoint(problem.inner):
+            names = {*names, *problem.numeric} - {*problem.whole, *problem.inner}
+        self.checked = problem.mask(names)
+        return len(place) * min(2, len(again.outputs))
+
+    def mark(self, run: Run) -> None:
+        problem, point, exact = self.problem, run.point, Slopes(run)
+        for node in filter(graph.is_home_made, exact.nodes):
+            graph.slopes(node)  # raises, and says how to declare the op
+        problem.graphs.add(hash(tuple(map(_outline, exact.nodes))))
+        low, high = self.bounds(exact)
+        always, every = (8, 3) if len(exact.nodes) < 50 else (2, 7)  # f itself is tested so often
+        due = self.used < always or self.used % every == 0 or not problem.free
+        if due and low is high and not exact.extreme:
+            self.verify_f(exact, self.checked * self.rng.uniform(0.5, 1.5, len(point.x)))
+        self.used += 1
+
+        bounded = {DOUBLE: exact}
+        for key, answer in (item for each in self.answers for item in each(point).items()):
+            marks = self.marks[key]
+            given = _read(marks.question, answer, exact)
+            if marks.precision is DOUBLE and not (marks.failed or isinstance(given, Fault)):
+                marks.precision = SINGLE if marks.is_single(exact, given, self.checked) else DOUBLE
+            if marks.precision not in bounded:
+                bounded[marks.precision] = Slopes(run, marks.precision)
+            self.judge(marks, bounded[marks.precision], given, low, high)
+
+    def judge(
+        self, marks: Marks, slopes: Slopes, given: Floats | Fault, low: Floats, high: Floats
+    ) -> None:
+        """Mark one derivative at one point, where the right slopes are from `low` to `high`."""
+        block, smooth = marks.question.block, low is high
+        clear = block(slopes.clear)
+        if isinstance(given, Fault) or not np.isfinite(given).all():
+            if _overflowed(given) and (slopes.saturated or not (smooth and clear.any())):
+                marks.excused = True
+            else:
+                marks.fault = marks.fault or (slopes, given)
+            return
+        right = block(slopes.jacobian)
+        gap = np.maximum(block(low) - given, given - block(high))
+        agrees = gap <= marks.tolerance(slopes)
+        marks.seen += agrees & clear
+        marks.largest = abs(right[agrees & clear]).max(initial=marks.largest)
+        marks.nonzero |= bool(right.any())
+        if marks.question.key[0] in self.problem.inner and not agrees.all() and is_tied(slopes):
+            return  # either side may have been given the gradient
+        if smooth:
+            marks.samples.append((slopes, given))
+        if (~agrees & ~marks.wrong).any():
+            self.confirm(marks, (slopes, given), np.where(agrees, 0, gap), smooth)
+
+    def confirm(self, marks: Marks, sample: Sample, gap: Floats, smooth: bool) -> None:
+        """Before calling a gap a mistake, rule out the student's rounding, and a fault of f's."""
+        slopes, given = sample
+        question, point = marks.question, slopes.run.point
+        if slopes.extreme:  # a part of a right formula may have overflowed, and left anything
+            return
+        allowed = 2 * question.block(slopes.wide_noise)  # so that all digits may be lost
+        if slopes.saturated:  # a slope such as 1 − f² is no more exact than f is
+            allowed += slopes.precision.rounding * abs(slopes.run.values[question.rows, None])
+        # A formula that loses digits gives other numbers when its input is nudged.
+        for size in (1e-14, -1e-14, 1e-13, -1e-12) if smooth else ():
+            shift = size * point.x * self.checked * self.rng.uniform(0.5, 1.5, len(point.x))
+            nearby = marks.claim(point.moved(shift))
+            if not isinstance(nearby, Fault):
+                allowed += 10 * np.minimum(abs(nearby - given), 1e-9 * abs(given) + 1e-9)
+        wrong = gap > allowed
+        if not wrong.any():
+            return
+        if smooth and not marks.failed:
+            column = question.columns.start + int(np.argmax(gap * wrong)) % given.shape[1]
+            is_inner = question.key[0] in self.problem.inner
+            moved = self.checked if is_inner else np.arange(len(point.x)) == column
+            self.verify_f(Slopes(slopes.run), moved)
+        # What an ε could explain, or a clipped exponent, counts only if nothing speaks against it.
+        share = 2 * EPSILON / min(1.0, slopes.least_divisor + 1e-300)
+        allowed += share * question.block(slopes.magnitude).max()
+        allowed += RELATIVE * marks.largest * slopes.saturated
+        if not marks.failed and (share > 0.1 or (gap <= allowed).all()):
+            marks.suspects.append((sample, wrong))
+        else:
+            marks.first = marks.first or sample
+            marks.wrong |= wrong
+
+    def conclude(self, marks: Marks) -> None:
+        """Settle what could not be told from one point."""
+        for sample, wrong in marks.suspects if not marks.failed else ():
+            if (wrong := wrong & (marks.seen == 0)).any():
+                marks.first = marks.first or sample
+                marks.wrong |= wrong
+        if not (evidence := marks.fault or marks.first):
+            return
+        rights = {marks.question.block(slopes.jacobian).tobytes() for slopes, _ in marks.samples}
+        if isinstance(marks.answer, Numbers) and self.problem.free and len(rights) > 1:
+            raise ValueError(
+                f"{marks.question.title} is given as a number, but differs from point to point. "
+                f"Fix {listing(self.problem.free)} with at="
+            )
+        if strays := marks.answer.strays():
+            text = (
+                f"uses {listing(strays)}, a Value from outside the function, perhaps left by an "
+                "earlier cell. Work it out from the function's arguments"
+            )
+            marks.fault = evidence[0], Fault(text, error=getattr(evidence[1], "error", None))
+
+    def verify_f(self, slopes: Slopes, weights: Floats | Mask) -> None:
+        """Make sure that the engine's answer is f's slope, before holding anyone to it."""
+        problem, point = self.problem, slopes.run.point
+        if not second_opinion(problem, slopes, weights * scale(point.x)).differs.any():
+            return
+        for column in np.flatnonzero(weights):
+            size = scale(point.x[column])
+            opinion = second_opinion(problem, slopes, size * (np.arange(len(point.x)) == column))
+            for row in np.flatnonzero(opinion.differs):
+                engine, measured = apart(slopes.jacobian[row, column], opinion.slope[row] / size)
+                raise ValueError(
+                    f"the fault is in {problem.title}, not in the derivative: "
+                    f"{blame(slopes.nodes)[0]}. At {problem.where(point)}, its graph gives a slope "
+                    f"of {engine} for {problem.labels[column]}, but finite differences give "
+                    f"{measured}"
+                )
+
+    def bounds(self, slopes: Slopes) -> tuple[Floats, Floats]:
+        """Return the least and greatest right answers: one and the same, except at a kink."""
+        problem, point = self.problem, slopes.run.point
+        low = high = slopes.jacobian
+        # A sampled number never lands on a kink, so only the fixed ones need a look.
+        columns = np.flatnonzero(problem.mask(point.fixed) & self.checked).tolist()
+        if not columns or not near_kink(problem, slopes, columns):
+            return low, high
+        for column in columns:
+            left, right = one_sided(problem, slopes, column)
+            for row in np.flatnonzero(~np.isnan(left)):
+                if low is high:
+                    low, high = low.copy(), high.copy()
+                low[row, column], high[row, column] = sorted((left[row], right[row]))
+                sides = [show(round(side[row], 9)) for side in (left, right)]
+                if sides[0] != sides[1] and len(self.kinks) < 5:
+                    self.kinks.append(
+                        f"There is a kink at {problem.where(point)}: the slope for "
+                        f"{problem.labels[column]} is {sides[0]} from the left and {sides[1]} "
+                        "from the right. Either one passes, as does anything between."
+                    )
+        return low, high
+
+    def doubt(self) -> str:
+        """Say why there is not evidence enough for a pass, if there is not."""
+        name = self.problem.title
+        if self.used < self.needed:
+            tried = counted(self.used + self.skipped, "point")
+            return (
+                f"{name} is finite at {self.used} of {tried}. "
+                "Say where it is defined with domain= or at="
+            )
+        for marks in self.required:
+            if (least := int(marks.seen.min())) < self.needed:
+                what = marks.question.title + marks.question.entry(int(marks.seen.argmin()))
+                why = "it is infinite or lost in rounding, as in a saturated unit"
+                if marks.excused:
+                    why += ", or the hand-derived function overflows"
+                return (
+                    f"{what} could be judged at {least} of {counted(self.used, 'point')}. "
+                    f"At the rest, {why}. Choose other points with domain= or at="
+                )
+        return ""
+
+
+def _read(question: Question, answer: object, slopes: Slopes) -> Floats | Fault:
+    """Read an answer. One slope for each entry will do only if f acts on each entry alone."""
+    if question.is_diagonal(answer) and (numbers := as_floats(answer)) is not None:
+        diagonal = question.read(np.ones_like(numbers))
+        if question.block(abs(slopes.jacobian) > slopes.noise)[diagonal == 0].any():
+            why = f"an output of {question.problem.title} depends on other entries than its own"
+            return question.wrong_shape(numbers, f", as {why}")
+    return question.read(answer)
