@@ -8,15 +8,10 @@ from math import isfinite
 from typing import TYPE_CHECKING
 
 from autograd.graph import Edge, chain, edges, inputs, is_home_made, order, output, sweep
-from autograd.support.floats import is_born, quiet, show, show_call, warn
+from autograd.support.floats import quiet, show, show_call, warn
 
 if TYPE_CHECKING:
     from autograd.value import Value
-
-
-def born_here(node: Value) -> bool:
-    """Tell whether a node's value is an inf or a nan that did not come from its operands."""
-    return is_born(output(node), inputs(node))
 
 
 def value_fault(root: Value) -> str | None:
