@@ -325,7 +325,7 @@ _REDUCTIONS = {np.add: np.sum, np.maximum: np.max, np.minimum: np.min}
 
 def _on_value(function: Any, method: str, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
     """Run a NumPy call that was given a single `Value`. With no `Array` in it, it makes none."""
-    if any(_arrays([*arguments, *options.values()])):
+    if list(_arrays([*arguments, *options.values()])):
         return NotImplemented  # so NumPy asks the Array
     if method == "__call__" and not options:
         is_ufunc = isinstance(function, np.ufunc)

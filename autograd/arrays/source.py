@@ -103,6 +103,8 @@ def _describe(node: ast.AST, source: Source, position: int | None) -> Site:
             receiver, _, name = text(function).rpartition(".")
             operands = tuple(map(text, arguments))
             site = replace(site, function=name or "?", receiver=receiver, operands=operands)
+        case ast.Subscript(ctx=ast.Store()) if isinstance(_parent(node), ast.AugAssign):
+            return site  # reading `a[i]` for `a[i] += b` names nothing
         case ast.Subscript(ctx=ast.Store()):
             return replace(site, target=_name(node), expression=_statement(node, source), tail=())
     if isinstance(node, ast.AugAssign):

@@ -152,7 +152,7 @@ class Variables:
         """Make these entries a variable, if they are not one yet."""
         if not (variable := self.by_block.get(block)):
             variable = self.by_block[block] = Variable("", block, self.values(block), views=views)
-            is_own = self.is_result(variable) or self._is_patched_leaf(block)
+            is_own = self.is_result(variable) or self._is_patched_leaf(block, name)
             for entry, spot in variable.spots.items():
                 is_loose = not (
                     entry in self.home or entry in self.owner or self.is_constant(entry)
@@ -172,13 +172,13 @@ class Variables:
         """Tell whether a variable is what one call gave."""
         return variable.block in self._by_result
 
-    def _is_patched_leaf(self, block: Block) -> bool:
+    def _is_patched_leaf(self, block: Block, name: str) -> bool:
         """`W[0, 0] = 1` makes a new leaf, but the array is still the same weights."""
         if not any(map(self.is_constant, block.entries)):
             return False
         homes = {self.home[x][0] for x in block.entries if x in self.home}
         leaves = all(isinstance(x, Value) and x.op is None for x in block.entries)
-        return leaves and all(group.result.shape == block.shape for group in homes)
+        return leaves and all(group.site.name == name != "" for group in homes)
 
     def drop(self, variable: Variable) -> None:
         """Give up a variable. Its nodes then lie inside the variables that use them."""
@@ -256,8 +256,9 @@ class Variables:
             elif any(isinstance(entry, Value) and entry in self.rank for entry in entries.flat):
                 found.setdefault(Block.of(x), []).append((name, container))
         for block in sorted(found, key=lambda block: -len(block.entries)):
-            variable = self.claim(block)
             own = [name for name, container in found[block] if not container]
+            patched = (name for name in own if self._is_patched_leaf(block, name))
+            variable = self.claim(block, next(patched, ""))
             inside = [name for name, container in found[block] if variable.name in ("", container)]
             is_label = variable.name and not variable.site.filename
             if variable.name not in own and not is_label:

@@ -86,6 +86,7 @@ CASES = {
     "leaky_relu": Case(autograd.leaky_relu, torch.nn.functional.leaky_relu, [M]),
     "softplus": Case(autograd.softplus, torch.nn.functional.softplus, [M]),
     "operators": both(lambda xp, a, b: -(a**3) / (2 + b**2) - 2**a + abs(b) * 3 - a**-2, M, ROW),
+    "scaled by a Value": both(lambda xp, a: a[0, 0] * a + (a.sum() - a), M),
     "logistic": both(lambda xp, a: 1 / (1 + xp.exp(-a)), M),
     "matmul": both(lambda xp, a, b: a @ b, M, (3, 4)),
     "matmul by a vector": both(lambda xp, a, b: a @ b, M, ROW),

@@ -148,3 +148,13 @@ def test_sums_with_too_many_terms_are_refused():
     link = array_graph(Y[0] + Y.sum()).links[-1]
     with pytest.raises(ValueError, match=r"`Y = X / X\.sum\(\)` have more than 2,000,000 terms"):
         link.terms((0,))
+
+
+def test_weights_with_an_entry_set_by_hand_stay_one_array():
+    W = array(np.ones((2, 2)))
+    W[0, 0] = 3
+    lower = np.tril(W)
+    graph = array_graph((lower**2).sum(), {"W": W})
+    assert_explained(graph)
+    assert [x.name for x in graph.variables] == ["W", "lower", "out"]
+    assert graph.find(W)[0].gradient.tolist() == [[6, 0], [2, 2]]
