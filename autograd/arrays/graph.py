@@ -34,7 +34,10 @@ class ArrayGraph:
             index = tuple(map(int, np.unravel_index(spot.k, spot.variable.shape)))
             return (spot.variable, index or None) if spot.variable in self.variables else None
         block = Block.of(x)
-        return next(((each, None) for each in self.variables if each.block == block), None)
+        # A Value equals a float with its number, so keep weights and constants apart.
+        is_constant = not any(isinstance(entry, Value) for entry in block.entries)
+        alike = (each for each in self.variables if (each.gradient is None) == is_constant)
+        return next(((each, None) for each in alike if each.block == block), None)
 
 
 def uses_arrays(nodes: Iterable[Value]) -> bool:
