@@ -1,8 +1,11 @@
 """Make the pictures in docs/images. The screenshot needs Playwright, and chromium on the PATH."""
 
 import random
+import runpy
 import shutil
+from contextlib import chdir
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from playwright.sync_api import sync_playwright
@@ -13,7 +16,7 @@ import nn
 import viz
 from autograd import Value, grad
 
-IMAGES = Path(__file__).parent.parent / "docs" / "images"
+IMAGES = Path(__file__).resolve().parent.parent / "docs" / "images"
 IMAGES.mkdir(exist_ok=True)
 
 w, x, b = Value(0.5), Value(2.0), Value(-0.3)
@@ -69,6 +72,16 @@ def networks() -> None:
     viz.network(nn.MLP(64, [32, 10], output="softmax"), image, digits=2).save(IMAGES / "wide.svg")
 
 
+def mistake() -> None:
+    """Run the README's third example, so that the picture has its line numbers."""
+    readme = (IMAGES.parents[1] / "README.md").read_text(encoding="utf-8")
+    with TemporaryDirectory() as folder, chdir(IMAGES):
+        script = Path(folder, "homework.py")
+        script.write_text(readme.split("```python\n")[3].partition("```")[0], encoding="utf-8")
+        runpy.run_path(str(script))
+
+
+mistake()
 two_layers()
 digits()
 networks()
