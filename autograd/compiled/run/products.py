@@ -25,37 +25,34 @@ _load_four, _load, _splat = loader(4), loader(REGISTER), splatter(REGISTER)
 
 
 def _weighted_sums(lanes: int) -> Callable[..., None]:
-    """Make a function that runs WEIGHTED for this many lanes, starting at `memory`."""
+    """Make a function for a tile of WEIGHTED: this many lanes, and four rows of W or else one."""
     load = loader(lanes)
 
     def run(
         memory: Pointer,
         out: Pointer,
-        count: int,
-        reads: Pointer,
-        size: int,
-        weights: Pointer,
+        biases: Pointer,
+        inputs: Pointer,
+        length: int,
+        w0: Pointer,
         scalars: Pointer,
+        rows: int,
     ) -> None:
-        inputs, length = offset(reads, count), size - count
-        for j in range(0, count - 3, 4):  # four rows at a time, so each input is loaded once
-            w0 = offset(weights, j * length)
+        s0 = load(memory, biases[0])
+        if rows == 1:
+            for k in range(length):
+                s0 = fma(scalars[w0[k]], load(memory, inputs[k]), s0)
+        else:  # each input is loaded once for all four
             w1, w2, w3 = offset(w0, length), offset(w0, 2 * length), offset(w0, 3 * length)
-            s0, s1 = load(memory, reads[j]), load(memory, reads[j + 1])
-            s2, s3 = load(memory, reads[j + 2]), load(memory, reads[j + 3])
+            s1, s2, s3 = load(memory, biases[1]), load(memory, biases[2]), load(memory, biases[3])
             for k in range(length):
                 x = load(memory, inputs[k])
                 s0, s1 = fma(scalars[w0[k]], x, s0), fma(scalars[w1[k]], x, s1)
                 s2, s3 = fma(scalars[w2[k]], x, s2), fma(scalars[w3[k]], x, s3)
-            store(memory, out[j], s0)
-            store(memory, out[j + 1], s1)
-            store(memory, out[j + 2], s2)
-            store(memory, out[j + 3], s3)
-        for j in range(count & -4, count):
-            w0, s0 = offset(weights, j * length), load(memory, reads[j])
-            for k in range(length):
-                s0 = fma(scalars[w0[k]], load(memory, inputs[k]), s0)
-            store(memory, out[j], s0)
+            store(memory, out[1], s1)
+            store(memory, out[2], s2)
+            store(memory, out[3], s3)
+        store(memory, out[0], s0)
 
     return helper(run)
 
@@ -75,13 +72,17 @@ def weighted(
     n: int,
 ) -> None:
     """W·x + b, in the first `n` lanes."""
-    i = 0
-    while n - i > _BROAD - CHUNK:
-        _broad_sums(offset(memory, i), out, count, reads, size, record, scalars)
-        i += _BROAD
-    while i < n:
-        _narrow_sums(offset(memory, i), out, count, reads, size, record, scalars)
-        i += CHUNK
+    inputs, length = offset(reads, count), size - count
+    broad = (n + CHUNK - 1) // _BROAD * _BROAD
+    j = 0
+    while j < count:
+        rows = 4 if j + 4 <= count else 1
+        results, biases, weights = offset(out, j), offset(reads, j), offset(record, j * length)
+        for i in range(0, broad, _BROAD):
+            _broad_sums(offset(memory, i), results, biases, inputs, length, weights, scalars, rows)
+        for i in range(broad, n, CHUNK):
+            _narrow_sums(offset(memory, i), results, biases, inputs, length, weights, scalars, rows)
+        j += rows
 
 
 @helper
@@ -95,6 +96,13 @@ def _add_to(grads: Pointer, targets: Pointer, sums: Lanes) -> None:
 
 
 @helper
+def _gain(
+    a: Lanes, b: Lanes, c: Lanes, p: Lanes, q: Lanes, r: Lanes, x: Lanes
+) -> tuple[Lanes, Lanes, Lanes]:
+    return fma(p, x, a), fma(q, x, b), fma(r, x, c)
+
+
+@helper
 def _twelve_sums(
     memory: Pointer, us: Pointer, xs: Pointer, uses: int, span: int, times: Pointer, alive: Pointer
 ) -> tuple[Lanes, Lanes, Lanes]:
@@ -103,18 +111,24 @@ def _twelve_sums(
     for use in range(uses):
         n, u, x = alive[times[use]], offset(us, use * span), offset(xs, use * span)
         u0, u1, u2, x0, x1, x2, x3 = u[0], u[1], u[2], x[0], x[1], x[2], x[3]
-        for i in range(0, n, REGISTER):
+        whole = n & -REGISTER
+        for i in range(0, whole, REGISTER):
             p, q, r = _load(memory, u0 + i), _load(memory, u1 + i), _load(memory, u2 + i)
-            v0, v1 = _load(memory, x0 + i), _load(memory, x1 + i)
-            v2, v3 = _load(memory, x2 + i), _load(memory, x3 + i)
-            if n - i < REGISTER:
-                k = float(n - i)
-                p, q, r = first(p, k), first(q, k), first(r, k)
-                v0, v1, v2, v3 = first(v0, k), first(v1, k), first(v2, k), first(v3, k)
-            a0, b0, c0 = fma(p, v0, a0), fma(q, v0, b0), fma(r, v0, c0)
-            a1, b1, c1 = fma(p, v1, a1), fma(q, v1, b1), fma(r, v1, c1)
-            a2, b2, c2 = fma(p, v2, a2), fma(q, v2, b2), fma(r, v2, c2)
-            a3, b3, c3 = fma(p, v3, a3), fma(q, v3, b3), fma(r, v3, c3)
+            a0, b0, c0 = _gain(a0, b0, c0, p, q, r, _load(memory, x0 + i))
+            a1, b1, c1 = _gain(a1, b1, c1, p, q, r, _load(memory, x1 + i))
+            a2, b2, c2 = _gain(a2, b2, c2, p, q, r, _load(memory, x2 + i))
+            a3, b3, c3 = _gain(a3, b3, c3, p, q, r, _load(memory, x3 + i))
+        if whole < n:  # the same on the last few lanes, where the others may hold nan
+            last, k = offset(memory, whole), float(n - whole)
+            p, q, r = (
+                first(_load(last, u0), k),
+                first(_load(last, u1), k),
+                first(_load(last, u2), k),
+            )
+            a0, b0, c0 = _gain(a0, b0, c0, p, q, r, first(_load(last, x0), k))
+            a1, b1, c1 = _gain(a1, b1, c1, p, q, r, first(_load(last, x1), k))
+            a2, b2, c2 = _gain(a2, b2, c2, p, q, r, first(_load(last, x2), k))
+            a3, b3, c3 = _gain(a3, b3, c3, p, q, r, first(_load(last, x3), k))
     return totals(a0, a1, a2, a3), totals(b0, b1, b2, b3), totals(c0, c1, c2, c3)
 
 
