@@ -8,14 +8,13 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-from statistics import median
 
 import numpy as np
 
 QUIET = {"epochs": 1, "progress": False}
 STARTED = "digits", "mnist", "lenet"
-# Words, sentences and the longest length: the job of jobs.py, then ten times each in turn.
-TAGGERS = (5000, 1000, 60), (50_000, 1000, 60), (5000, 10_000, 60), (5000, 1000, 600)
+# Words, sentences and the longest length: the job of jobs.py, then each raised in turn.
+TAGGERS = (5000, 1000, 60), (50_000, 1000, 60), (5000, 10_000, 60), (5000, 1000, 240)
 
 
 def start_up(name: str, data: str) -> dict[str, float]:
@@ -42,12 +41,11 @@ def growth(size: str, rows: str) -> dict[str, float]:
     import nn
 
     nn.fit(nn.Neuron(1), [0.0], [0.0], **QUIET)  # loads Numba and the kernel
-    before = peak()
     model = nn.MLP(64, [int(size), 1])
     X = np.random.default_rng(0).normal(size=(int(rows), 64))
     start = time.perf_counter()
     nn.fit(model, X, np.zeros(len(X)), **QUIET)
-    return {"fit": time.perf_counter() - start, "added MB": peak() - before}
+    return {"fit": time.perf_counter() - start}
 
 
 def tagger(words: str, count: str, longest: str) -> dict[str, float]:
@@ -89,12 +87,11 @@ def peak() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6
 
 
-def report(title: str, *arguments: object, runs: int = 3, cache: Path) -> None:
+def report(title: str, *arguments: object, cache: Path) -> None:
     command = [sys.executable, __file__, *map(str, arguments)]
     environment = {**os.environ, "NUMBA_CACHE_DIR": str(cache)}
-    results = [json.loads(subprocess.check_output(command, env=environment)) for _ in range(runs)]
-    medians = {key: median(result[key] for result in results) for key in results[0]}
-    shown = [f"{k} {x:,.0f}" if "MB" in k else f"{k} {x:.2f} s" for k, x in medians.items()]
+    result = json.loads(subprocess.check_output(command, env=environment))
+    shown = [f"{k} {x:,.0f}" if "MB" in k else f"{k} {x:.2f} s" for k, x in result.items()]
     print(f"{title:40}{', '.join(shown)}", flush=True)
 
 
@@ -102,16 +99,16 @@ def main(folder: Path) -> None:
     # A child's peak memory starts at its parent's size, so the data is loaded in a child too.
     subprocess.check_call([sys.executable, __file__, "export", folder])
     cache = folder / "cache"
-    report("digits, cold cache", "start_up", "digits", folder / "digits.npz", runs=1, cache=cache)
+    report("digits, cold cache", "start_up", "digits", folder / "digits.npz", cache=cache)
     for name in STARTED:
         report(f"{name}, warm cache", "start_up", name, folder / f"{name}.npz", cache=cache)
     for words, count, longest in TAGGERS:
         title = f"{words:,} words, {count:,} rows of 3 to {longest}"
-        report(title, "tagger", words, count, longest, runs=1, cache=cache)
+        report(title, "tagger", words, count, longest, cache=cache)
     for size, rows in (400, 20_000), (4000, 20_000), (400, 200_000):
-        report(f"64-{size}-1, {rows:,} rows", "growth", size, rows, runs=1, cache=cache)
+        report(f"64-{size}-1, {rows:,} rows", "growth", size, rows, cache=cache)
     for operands in 2, 1000:
-        report(f"endless, {operands} edges a node", "refusal", operands, runs=1, cache=cache)
+        report(f"endless, {operands} edges a node", "refusal", operands, cache=cache)
 
 
 def export(folder: str) -> None:

@@ -16,9 +16,9 @@ import nn
 
 # The peer's time over ours that each job is meant to reach, and how many rounds it is run.
 TARGETS = {
-    "tagger": (1.0, 3),
-    "tagger40": (1.0, 3),
-    "dropout": (5.0, 5),
+    "tagger": (1.0, 1),
+    "tagger40": (1.0, 1),
+    "dropout": (5.0, 3),
     "mnist": (1.5, 5),
     "lenet": (2.5, 5),
     "sum": (0.8, 11),

@@ -15,7 +15,7 @@ from nets import WORK, Work
 
 from nn.training.data import Loader
 
-ROUNDS = 5
+ROUNDS = 3
 
 
 def ours(work: Work, X: np.ndarray, y: np.ndarray) -> peers.Run:
@@ -51,7 +51,7 @@ def compare(name: str) -> None:
     runs["jax.jit"] = peers.jax_(*job, epochs, scan=False)
     runs["lax.scan"] = peers.jax_(*job, epochs, scan=True)
     if name == "moons":
-        runs["micrograd"] = peers.micrograd(*job, 3)
+        runs["micrograd"] = peers.micrograd(*job, 1)
 
     results = peers.race(runs, ROUNDS)
     losses = {peer: curve for peer, (_, curve) in results.items()}

@@ -1,7 +1,7 @@
 """`compile`, and what it shares with `nn.fit`: a function bound to the rows of a data set."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from autograd.compiled.rows import Floats, Ints, Rows, Shapes, as_column, distin
 from autograd.compiled.run.machine import NO_RESULTS, BadIndexError, Job, Machine
 from autograd.compiled.trace.check import run_eagerly
 from autograd.compiled.trace.noise import drawing_from, generator
+from autograd.compiled.trace.refusal import TooLargeError
 from autograd.compiled.trace.tracer import Function, numbers
 from autograd.compiled.trace.variables import Variables
 from autograd.graph import order, sweep
@@ -89,11 +90,15 @@ class Batches:
 
     def _compile(self, known: dict[Shapes, Program]) -> None:
         if self._may_pad:
-            with suppress(Exception):  # if the fault is not the padding's, it comes up again below
+            try:
                 rows = PaddedRows(self._data)
                 self._lay_out(OnPadded(self._function, rows.is_sequence), rows, {})
                 if all(self._agrees_with_eager(group[-1]) for group in rows.groups):
                     return
+            except (TooLargeError, MemoryError):
+                raise
+            except Exception:  # if the fault is not the padding's, it comes up again below
+                pass
         self._lay_out(self._function, self._data, known)
 
     def _lay_out(self, function: Function, rows: Rows, known: dict[Shapes, Program]) -> None:

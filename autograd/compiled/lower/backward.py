@@ -11,7 +11,7 @@ from itertools import chain
 import numpy as np
 
 from autograd import ops
-from autograd.compiled.lower.builder import Refs
+from autograd.compiled.lower.builder import Indices, Refs
 from autograd.compiled.lower.bundles import Bundle, Bundles, is_custom
 from autograd.compiled.lower.forward import Bound, Forward
 from autograd.compiled.lower.simplify import DETACH, GATHER, WEIGHTED, Operand, Vector
@@ -199,9 +199,12 @@ class _Backward:
             self._product(list(zip(*upstreams, strict=True)), slopes, times, np.array(targets))
 
     def _product(
-        self, upstreams: Sequence[Refs], slopes: Sequence[Refs], times: Refs, scalars: np.ndarray
+        self, upstreams: Sequence[Refs], slopes: Sequence[Refs], times: Refs, scalars: Indices
     ) -> None:
         """Write one REDUCE, padded to whole tiles. The lists have an item for each use."""
+        if len(scalars) > 1 and scalars[1, 0] == scalars[0, 0] + 1:
+            # The weights lie column by column, as in x @ W. A tile adds fastest along a row.
+            upstreams, slopes, scalars = slopes, upstreams, scalars.T
         height, width = scalars.shape
         more_rows, more_columns = -height % c.REDUCE_ROWS, -width % c.REDUCE_COLUMNS
         reads: list[int] = []

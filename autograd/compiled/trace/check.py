@@ -234,8 +234,6 @@ def _difference(
         twin = twins[node]
         if not isinstance(twin, Value) or (twin is node and trace.varies(node)):  # kept since then
             return node
-        ours: Sequence[Term]
-        theirs: Sequence[Term]
         if node.op is twin.op is ops.dot:
             (w, x, b), (twin_w, twin_x, twin_b) = dot_parts(node), dot_parts(twin)
             same = pair_up_once(w, twin_w) and pair_up_once(x, twin_x) and pair_up([b], [twin_b])

@@ -16,6 +16,10 @@ class TraceError(RuntimeError):
     """A function cannot be compiled, because one sample's graph would not hold for the others."""
 
 
+class TooLargeError(TraceError):
+    """One sample's graph is past the limit."""
+
+
 def refuse(cause: str, line: Line | None = None) -> NoReturn:
     """Raise a `TraceError` for this cause, at `line` or else at the user's line that is running."""
     place = ""

@@ -13,7 +13,7 @@ import numpy as np
 
 from autograd import ops
 from autograd.arrays import wrap as as_array
-from autograd.compiled.trace.refusal import Line, TraceError, refuse, users_line
+from autograd.compiled.trace.refusal import Line, TooLargeError, refuse, users_line
 from autograd.graph import held, order, scopes_of
 from autograd.op import Term
 from autograd.support.floats import number, quiet
@@ -202,7 +202,7 @@ class Trace:
         large = f"Its weights and inputs alone are {self._leaves:,}"
         if self._edges > MAX_EDGES or self._leaves < len(self.made):
             large = _largest_part(self.made, by_edges=self._edges > MAX_EDGES)
-        raise TraceError(
+        raise TooLargeError(
             f"cannot compile this function: one sample's graph has more than {MAX_NODES:,} nodes "
             f"or {MAX_EDGES:,} edges. {large}. Make that smaller, or take the net to PyTorch; "
             "compiled=False has no limit, but would be very slow"
