@@ -34,7 +34,7 @@ loss = sum((model(inputs) - target) ** 2 for inputs, target in samples)
 viz.draw(loss).save(IMAGES / "folded.svg")
 
 
-def two_layers() -> None:
+def two_layers() -> viz.Stepper:
     rng = np.random.default_rng(0)
     X, Y = rng.normal(size=(2, 2)), rng.normal(size=(2, 1))
     W1, W2 = autograd.array(rng.normal(size=(2, 3))), autograd.array(rng.normal(size=(3, 1)))
@@ -45,6 +45,7 @@ def two_layers() -> None:
     viz.draw(L).save(IMAGES / "arrays.svg")
     viz.draw(L, wrt=W1[0, 0]).save(IMAGES / "entry.svg")
     viz.draw(grad(L, W1)).save(IMAGES / "backward.svg")
+    return viz.step(L)
 
 
 def digits() -> None:
@@ -82,14 +83,17 @@ def mistake() -> None:
 
 
 mistake()
-two_layers()
+# Back through the sigmoid, and back to the first layer's weights.
+steppers = [("stepper.png", viz.step(L), 16), ("stepper-arrays.png", two_layers(), 10)]
 digits()
 networks()
 
 with sync_playwright() as playwright:
     browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-    page = browser.new_page(viewport={"width": 1100, "height": 700}, device_scale_factor=1.5)
-    page.set_content(viz.step(L).html)
-    page.get_by_role("slider").fill("16")  # back through the sigmoid
-    page.get_by_role("slider").blur()
-    page.locator("#stepper").screenshot(path=IMAGES / "stepper.png", animations="disabled")
+    for name, stepper, frame in steppers:
+        size = {"width": 1200, "height": 800}
+        page = browser.new_page(viewport=size, device_scale_factor=1.5, reduced_motion="reduce")
+        page.set_content(stepper.html)
+        page.get_by_role("slider").fill(str(frame))
+        page.get_by_role("slider").blur()
+        page.locator("#stepper").screenshot(path=IMAGES / name)

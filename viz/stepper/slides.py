@@ -71,7 +71,8 @@ class Slides(Sequence[str]):
         right, bottom = map(float, svg.attrib["viewBox"].split()[2:])
         width = round(max(right, _TEXT_LEFT + _LETTER_WIDTH * (self._longest + 2)))
         height = round(bottom + _ROW_HEIGHT * (self._most_rows + 2))
-        svg.attrib |= {"width": f"{width}pt", "height": f"{height}pt"}
+        unit = svg.attrib["width"].lstrip("0123456789.")
+        svg.attrib |= {"width": f"{width}{unit}", "height": f"{height}{unit}"}
         svg.set("viewBox", f"0 0 {width} {height}")
         svg.insert(0, Element("rect", width="100%", height="100%", fill=LIGHT["paper"]))
         rows = [(frame.phase, f"step {index + 1} of {len(self)}"), *frame.rows]

@@ -141,7 +141,7 @@ def test_the_sum_behind_each_entry_adds_up_to_pytorchs_gradient(page, show, net,
         for _ in range(found.size):
             symbols, numbers = written(page)
             index = eval(re.match(rf"∂L/∂{name}(\[.*?\])", symbols)[1])
-            terms, total = numbers.split(" = ")
+            terms, total = numbers.split(" = ")[0], numbers.split(" = ")[-1]
             found[tuple(index)] = float(total)
             assert eval(terms.replace("·", "*")) == pytest.approx(float(total), abs=1e-4)
             page.keyboard.press("ArrowDown")
@@ -164,6 +164,8 @@ def test_an_entry_of_a_heat_map(page, show):
     terms, _ = written(page)[1].split(" = ")
     expected = X[:, 41] @ (1 - np.tanh(X @ W.data)[:, 17] ** 2)
     assert eval(terms.replace("·", "*")) == pytest.approx(expected, abs=0.01)
+    page.keyboard.press("Home")  # which hides the button that was just clicked
+    expect(page.locator("#stage")).to_be_focused()
 
 
 def test_a_tap_on_an_entry(phone, show, layer):

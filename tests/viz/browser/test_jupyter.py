@@ -163,6 +163,22 @@ def test_two_steppers_in_one_notebook(page, lab, neuron, hostile):
     assert corner(drawing) < 30
 
 
+def test_arrays_from_a_notebooks_cell(page, lab):
+    source = (
+        "import autograd, numpy as np, viz\nX, W = np.eye(2), autograd.array(np.ones((2, 3)))\n"
+        "Z = X @ W\nL = (Z**2).sum()\nviz.step(L)"
+    )
+    lab.run(page, "arrays", [source, "1"])
+    [stepper] = steppers(page, 1)
+    click_picture(stepper)
+    page.keyboard.press("End")
+    expect(stepper.locator("#rows")).to_contain_text("Z = X @ W")
+    expect(stepper.locator("#sum")).to_contain_text("∂L/∂W[0,0] = X[0,0]")
+    page.keyboard.press("ArrowDown")  # to JupyterLab, this would be the next cell
+    expect(stepper.locator("#sum")).to_contain_text("∂L/∂W[1,0] = X[0,1]")
+    expect(stepper.locator("#stage")).to_be_focused()
+
+
 def test_jupyter_keeps_its_own_keys(page, lab):
     lab.run(page, "keys", [NEURON, "1"])
     [stepper] = steppers(page, 1)

@@ -16,7 +16,10 @@ function judge(typed, { answer, slack }) {
 
 // Read "2x3", "2 × 3", "2 by 3", "(2, 3)" or "(3,)". Anything else is null.
 function readShape(text) {
-  const sizes = text.replace(/^[([]|,?\s*[)\]]$/g, "").trim().split(/\s*(?:[x×*, ]|by)\s*/i);
+  const sizes = text
+    .replace(/^[([]|,?\s*[)\]]$/g, "")
+    .trim()
+    .split(/\s*(?:[x×*, ]|by)\s*/i);
   return sizes.every((size) => /^\d+$/.test(size)) ? sizes.map(Number) : null;
 }
 

@@ -14,6 +14,7 @@ function makeCamera(stage, svg) {
   svg.setAttribute("height", height);
   let [x, y, scale] = [0, 0, 1];
   let watched = [];
+  let panned = false; // whether the reader has moved away from what is watched
   let chosen = null; // the scale that the reader has set, if any; 0 for the whole graph
 
   const whole = () => Math.min(stage.clientWidth / width, stage.clientHeight / height, LARGEST);
@@ -59,7 +60,7 @@ function makeCamera(stage, svg) {
   }
 
   function follow(boxes, glide = true) {
-    watched = boxes;
+    [watched, panned] = [boxes, false];
     if (!stage.clientWidth) return; // not on the screen yet
     const [across, down] = [spans("x", "width", origin.e), spans("y", "height", origin.f)];
     const [wide, tall] = [stage.clientWidth, stage.clientHeight];
@@ -74,6 +75,7 @@ function makeCamera(stage, svg) {
     const to = Math.max(whole(), Math.min(8, scale * factor));
     [x, y] = [atX - ((atX - x) * to) / scale, atY - ((atY - y) * to) / scale];
     [scale, chosen] = [to, to > whole() ? to : 0];
+    panned = chosen > 0;
     place(false);
   }
 
@@ -83,7 +85,7 @@ function makeCamera(stage, svg) {
   }
 
   function pan(dx, dy) {
-    [x, y] = [x + dx, y + dy];
+    [x, y, panned] = [x + dx, y + dy, true];
     place(false);
   }
 
@@ -91,7 +93,8 @@ function makeCamera(stage, svg) {
   function resize() {
     const across = Math.min(stage.clientWidth / width, LARGEST);
     stage.style.height = `${Math.ceil(height * (across >= READABLE ? across : CLOSE))}px`;
-    follow(watched, false);
+    if (panned && scale > whole()) place(false);
+    else follow(watched, false);
   }
 
   new ResizeObserver(() => requestAnimationFrame(resize)).observe(stage);

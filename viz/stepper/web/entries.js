@@ -17,6 +17,8 @@ function addEntries($, svg, player, camera, packed) {
   function choose(entry) {
     chosen = entry;
     marks.replaceChildren();
+    // Hiding what has the focus would drop it, and the keys with it.
+    if ($("entry").matches(":focus-within")) $("stage").focus({ preventScroll: true });
     $("entry").hidden = !entry;
     if (!entry) return;
     const groups = played(entry.array).map((link) => termsOf(arrays, link, entry.place));
@@ -42,7 +44,7 @@ function addEntries($, svg, player, camera, packed) {
     const y = grid.y + height * Math.floor(place / grid.columns);
     const rect = marks.appendChild(document.createElementNS(svg.namespaceURI, "rect"));
     const tiny = Math.min(width, height) < 6;
-    const pen = !tiny ? 2 : kind === "chosen" ? 3 : 0.8;
+    const pen = kind === "chosen" ? 2.8 : tiny ? 0.6 : 1.5;
     const look = { class: `mark ${kind}`, x, y, width, height, "stroke-width": pen };
     for (const [name, value] of Object.entries(look)) rect.setAttribute(name, value);
   }

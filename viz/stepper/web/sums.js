@@ -26,15 +26,20 @@ function termsOf(arrays, link, place) {
 // Write an entry's sum in symbols and in numbers. `groups` has the terms of each link so far.
 function writeSum(entry, groups, most) {
   const { array, place } = entry;
-  const abridge = (terms) => (terms.length > most ? [terms[0], terms[1], null, terms.at(-1)] : terms);
+  const abridge = (terms) =>
+    terms.length > most ? [terms[0], terms[1], null, terms.at(-1)] : terms;
   const sum = (write) =>
-    groups.flatMap(abridge).map((term) => (term ? write(term, entry) : "…")).join(" + ") || "0";
+    groups
+      .flatMap(abridge)
+      .map((term) => (term ? write(term, entry) : "…"))
+      .join(" + ") || "0";
 
   const final = groups.length === array.links.length;
   const total = array.links[groups.length - 1].totals[place];
+  const numbers = sum(inNumbers) === bracket(total) ? total : `${sum(inNumbers)} = ${total}`;
   return [
     ["Entry", `${gradientName(entry)} = ${sum(inSymbols)}${final ? "" : " + more to come"}`],
-    ["Numbers", `${sum(inNumbers)} = ${total}${final ? "" : " so far"}`],
+    ["Numbers", `${numbers}${final ? "" : " so far"}`],
   ];
 }
 
