@@ -73,6 +73,11 @@ def neuron_names(nodes: list[Value], names: Names) -> Names:
             # A neuron of a `Linear` has no activation, but a sum for each row.
             sums = made if all(node.op is ops.dot for node in made) else made[:1]
             found |= {made[-1]: f"a{place}"} | dict.fromkeys(sums, f"z{place}")
+    for node in nodes:  # an activation that is a layer of its own
+        if len(node.operands) == 1 and (z := found.get(node.operands[0], "")).startswith("z"):
+            kinds = [scope.kind for scope in scopes_of(node) if scope.kind != "array"]
+            if kinds[-1:] == ["layer"]:
+                found.setdefault(node, f"a{z[1:]}")
     return {n: name for n, name in found.items() if not n.label and name not in taken} | names
 
 

@@ -272,3 +272,9 @@ def test_bad_options(net):
         h = np.tanh(h)
     with pytest.raises(ValueError, match=r"more than 100 arrays.*depth="):
         viz.draw(h, fold="array")
+
+
+def test_an_array_inside_a_model_says_which_call_made_it(see):
+    model = nn.Sequential(nn.Linear(2, 3), nn.Tanh(), nn.Linear(3, 2))
+    picture = see(viz.draw(model(autograd.array(np.ones((4, 2)))).sum()))
+    assert {"w0", "b0", "w2", "b2"} <= set(picture.titles) and "= linear(…)" in picture.text

@@ -220,3 +220,9 @@ def test_folded_neurons_count_weights_and_bias_and_have_distinct_titles(lecture,
     assert "2 weights + 1 bias" in picture["layer 0 / neuron 1"].lines[3]
     titles = see(viz.draw(lecture.loss, fold="neuron")).titles
     assert len(set(titles)) == len(titles) and "w1[2,0]…, b1[2]" in titles
+
+
+def test_a_linear_layer_on_a_batch_has_a_sum_for_each_row(see):
+    model = nn.Sequential(nn.Linear(1, 1), nn.Tanh())
+    picture = see(viz.draw(model([[1.0], [2.0]]), fold=False))
+    assert {"z0[0]#1", "z0[0]#2", "a0[0]#1", "a0[0]#2"} <= set(picture.titles)

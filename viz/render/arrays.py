@@ -28,6 +28,7 @@ SCREEN = 1366, 800  # pixels; a small laptop shows so many at nine tenths of the
 # The most entries to write as numbers, and by how much we would shrink a drawing to have more.
 _FEW = {36: 1.0, 9: 1.08, 4: 1.12}
 _DOWNWARDS = 1.15  # or to have it run from left to right
+_ONE_SCREEN = 25  # boxes; more fit in no layout, so only one is made, in haste
 _MARGIN, _LEADING = 12, 15
 _CAPTION = {"heading": (16, "ink", 26), "text": (13.5, "ink", 21), "key": (12, "soft", 19)}
 
@@ -87,7 +88,10 @@ def _layouts(diagram: Diagram) -> Iterator[_Layout]:
     pitch = min(max(128 // max(longest, 1), 3), 11)
     labels = {arrow.id: _label_size(arrow) for arrow in diagram.arrows if arrow.lines}
     styles: dict[str, tuple[list[Card], dict[str, Point], bool, float]] = {}
-    for (few, drawback), down in product(_FEW.items(), sorted({diagram.vertical, True})):
+    choices = list(product(_FEW.items(), sorted({diagram.vertical, True})))
+    if len(diagram.boxes) > _ONE_SCREEN:
+        choices = [((max(_FEW), 1.0), True)]
+    for (few, drawback), down in choices:
         cards = [Card(box, diagram.digits, few, pitch, flat=down) for box in diagram.boxes]
         sizes = labels | {card.box.id: (card.width, card.height) for card in cards}
         drawback *= _DOWNWARDS if down and not diagram.vertical else 1
@@ -112,7 +116,7 @@ def _choose(layouts: Iterator[_Layout], below: float) -> _Layout:
         tried.append((cost, layout.drawback * max(across, 1), layout))
     cost, _, best = min(tried, key=itemgetter(0))
     # If none comes close, let it be long: a page scrolls down.
-    return best if cost < 1.5 else min(tried, key=itemgetter(1))[2]
+    return best if cost < 1.35 else min(tried, key=itemgetter(1))[2]
 
 
 def _source(diagram: Diagram, sizes: dict[str, Point], down: bool) -> str:
@@ -124,7 +128,8 @@ def _source(diagram: Diagram, sizes: dict[str, Point], down: bool) -> str:
     gap = 0.22 if down else 0.26 if any(arrow.lines for arrow in diagram.arrows) else 0.55
     lines = [
         f"rankdir={'TB' if down else 'LR'}; nodesep=0.17; ranksep={gap};",
-        'nslimit=20; node [shape=box, fixedsize=true, label=""]; edge [arrowsize=0.8];',
+        "nslimit=20;" if len(diagram.boxes) <= _ONE_SCREEN else "nslimit=0.3; mclimit=0.1;",
+        'node [shape=box, fixedsize=true, label=""]; edge [arrowsize=0.8];',
         *(f"{key} [width={w / 72:.4f}, height={h / 72:.4f}];" for key, (w, h) in sizes.items()),
     ]
     uses = Counter(arrow.tail for arrow in diagram.arrows)

@@ -8,7 +8,7 @@ from itertools import pairwise
 from viz.render.shapes import Point, Rectangle, along, points
 
 _RUN_IN = 14  # of an arrow, between a bend and the box that it points to
-_MOST_CUTS = 5
+_MOST_CUTS = 8
 _LANE = 10  # between two arrows in a bend
 _BETWEEN_ROWS, _STRIP = 28, 20
 

@@ -111,7 +111,7 @@ class ArrayScene:
         elif variable.gradient is not None and self.spec.grads == "stored":
             stored = [0.0 if is_constant(x) else x.grad for x in variable.entries.flat]
             grids["grad"] = np.reshape(stored, variable.shape)
-        lines = heading(variable.name, variable.source)
+        lines = heading(variable.name, variable.source or _made_by(variable))
         if hidden := sum(operand not in shown for operand in _operands(variable)):
             lines.append(("note", f"{hidden} not shown"))
         fault = _birth(variable, computed=self.spec.grads == "computed")
@@ -200,6 +200,13 @@ def heading(name: str, source: str) -> list[Line]:
     if source.startswith(f"{name} = "):
         source = source.removeprefix(f"{name} ")
     return [("title", name), *(("formula", x) for x in break_code(source, _SOURCE) if x)]
+
+
+def _made_by(variable: Variable) -> str:
+    """Name the call that gave an array which has no line of its own, as inside a model."""
+    first = next((x for x in variable.entries.flat if isinstance(x, Value) and x.op), None)
+    calls = [] if first is None else [s.name for s in scopes_of(first) if s.kind == "array"]
+    return f"= {calls[0]}(…)" if calls else ""
 
 
 def _birth(variable: Variable, computed: bool) -> str:

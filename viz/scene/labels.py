@@ -251,7 +251,7 @@ def break_code(text: str, width: int, depth: int = 0) -> list[str]:
         k = match.start()
         inside = depth + sum(map(text[:k].count, "([")) - sum(map(text[:k].count, ")]"))
         tight = text[k + 1] not in "-+−" and text[k - 1] != ","
-        if len(text) > width + 5 * inside:
+        if len(text) > width + 5 * inside and 3 < k < len(text) - 3:
             places.append((inside + tight / 2 + 5 * abs(k / len(text) - 0.5), k, inside))
     if not places:
         return [text]
