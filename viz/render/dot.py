@@ -115,7 +115,8 @@ def to_digraph(
             look["label" if labelled else "xlabel"] = f" {arrow.label} "
             look["class"] += " loose" * (not labelled)
             # Between two arrows, a label could be either's, so it goes on its own.
-            look["class"] += " inline" * (tangled or pairs[arrow.tail, arrow.head] > 1)
+            parallel = labelled and pairs[arrow.tail, arrow.head] > 1
+            look["class"] += " inline" * (tangled or parallel)
         if arrow in tagged:
             look["weight"] = "0"  # so that the boxes stay in a line
         elif not dense and "folded" in arrow.tail.marks and "leaf" not in arrow.tail.marks:

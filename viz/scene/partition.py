@@ -22,7 +22,11 @@ class Partition:
         self.groups = groups
         self.units: list[Unit] = list(dict.fromkeys(map(self.unit, reversed(spec.nodes))))[::-1]
         if spec.depth is not None:
-            kept = within(spec.depth, map(self.unit, spec.centre), self.units, self.below)
+            centre = [self.unit(node) for node in spec.centre]
+            users = (
+                [] if centre == self.units[-1:] and not groups else self.units
+            )  # a root has none
+            kept = within(spec.depth, centre, users, self.below)
             self.units = [unit for unit in self.units if unit in kept]
 
     def unit(self, node: Value) -> Unit:
@@ -90,7 +94,7 @@ def within(
     vertices: Iterable[Vertex],
     below: Callable[[Vertex], Iterable[Vertex]],
 ) -> set[Vertex]:
-    """Return what is within `depth` arrows of the centre: its operands, and its users."""
+    """Keep what is within `depth` arrows of the centre: its operands, and users in `vertices`."""
     users = defaultdict(list)
     for vertex in vertices:
         for operand in below(vertex):
