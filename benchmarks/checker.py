@@ -227,8 +227,9 @@ def verdict(tree, formulas, seed):
     def f(x, y, z):
         return evaluate(tree, {"x": x, "y": y, "z": z})
 
+    # These answers are one line long, and a scalar mistake's kind does not depend on its line.
     try:
-        return "pass", str(check_derivative(f, derivatives, seed=seed))
+        return "pass", str(check_derivative(f, derivatives, locate=False, seed=seed))
     except DerivativeError as error:
         return error.mistakes[0].kind, str(error)
     except ValueError as error:

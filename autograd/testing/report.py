@@ -88,5 +88,6 @@ def listing(items: Iterable[str], most: int = 6) -> str:
 
 def apart(a: float, b: float) -> tuple[str, str]:
     """Write two numbers with enough digits to tell them apart."""
-    digits = next((d for d in range(4, 17) if show(a, d - 1) != show(b, d - 1)), 17)
+    differ = [show(a, digits) != show(b, digits) for digits in range(1, 18)]
+    digits = next((d for d in range(4, 17) if differ[d - 2] and differ[d - 1]), 17)
     return show(a, digits), show(b, digits)

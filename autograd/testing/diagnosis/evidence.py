@@ -11,8 +11,8 @@ from autograd.graph import sweep
 from autograd.testing.diagnosis.quantities import Link, Quantity, formulas_of, quantities_of
 from autograd.testing.inputs.arguments import Floats, Mask
 from autograd.testing.inputs.problem import Problem
-from autograd.testing.inputs.variables import Point
 from autograd.testing.inputs.questions import Fault
+from autograd.testing.inputs.variables import Point
 from autograd.testing.numerics.marking import Marks
 from autograd.testing.numerics.slopes import Precision, Slopes
 from autograd.value import Value

@@ -1,5 +1,7 @@
 """From marks to `Mistake`s: find where each wrong derivative goes wrong and why, and say so."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from autograd.graph import downstream, order
@@ -9,11 +11,11 @@ from autograd.testing.diagnosis.what.hints import unexplained
 from autograd.testing.diagnosis.what.search import Diagnosis
 from autograd.testing.diagnosis.what.swaps import swap_or_slip
 from autograd.testing.diagnosis.what.words import named_user
-from autograd.testing.diagnosis.where.edits import MEAN, SUM
+from autograd.testing.diagnosis.where.edits import MEAN, OTHER, SUM
 from autograd.testing.diagnosis.where.locate import Location, locations
 from autograd.testing.inputs.arguments import Floats
-from autograd.testing.inputs.variables import subscript
 from autograd.testing.inputs.questions import Fault, Question
+from autograd.testing.inputs.variables import subscript
 from autograd.testing.numerics.marking import Marks
 from autograd.testing.report import Mistake, apart, listing
 from autograd.text.notation import partial
@@ -94,9 +96,7 @@ class _Explanation:
         """Say what the numbers show, or what the edit that cures the answer shows."""
         slip = self.location.slip
         if not slip or slip.kind == "unknown" or not self.snapshot.has_arrays:
-            return found or unexplained(
-                self.marks, slip.text if slip and self.location.code else ""
-            )
+            return found or unexplained(self.marks, slip.text if slip and slip != OTHER else "")
         if not found:
             return Diagnosis(*slip)
         if self.marks.fault and not self.location.claim:
@@ -131,11 +131,24 @@ class _Explanation:
                 if i == position or (position is None and x in on_paths)
             ),
             answer,
-            tuple((named_user(x.target).entries[0], x.source.entries[0]) for x in links),
+            tuple(self._arrows(on_paths)),
             snapshot.names,
             line=self.location.line,
             filename=self.location.filename,
         )
+
+    def _arrows(self, on_paths: set[Value]) -> Iterator[tuple[Value, Value]]:
+        """Yield an entry at each end of the links at fault, between arrays that have names."""
+        links, key = self.diagnosis.links, self.location.about
+        if not links and key and key.role == "gradient":  # it is wrong as it arrives there
+            links = [x for x in self.snapshot.links if x.source.key == key.quantity]
+        for link in links:
+            sources = [link.source]
+            for source in sources:
+                if not source.name:
+                    sources += [x.source for x in source.links if x.source not in sources]
+                elif not on_paths.isdisjoint(source.entries):
+                    yield named_user(link.target).entries[0], source.entries[0]
 
     def _ends(self, snapshot: Snapshot) -> tuple[Value, Value]:
         run = snapshot.slopes.run

@@ -76,7 +76,8 @@ def quantities_of(
         repeats[what] += 1
         return hash((what, repeats[what]))
 
-    arrays, owners = [], {}
+    arrays: list[Quantity] = []
+    owners: dict[Value, Quantity] = {}
     for v in calls.variables if calls else ():
         if v.gradient is not None and all(isinstance(x, Value) for x in v.entries.flat):
             name = v.name if v.site.target or v.name in names or not v.links else ""

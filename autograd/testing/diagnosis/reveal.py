@@ -1,4 +1,4 @@
-"""The right answer, for `reveal=True`: a formula for a number, and backprop's rules for an array."""
+"""The right answer, for `reveal=True`: a number's formula, or an array's backward rules."""
 
 from typing import Any
 

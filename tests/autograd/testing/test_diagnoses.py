@@ -1,10 +1,12 @@
 """What the checker says about a wrong derivative."""
 
 import math
+import re
 
 import numpy as np
 import pytest
 
+import viz
 from autograd import cos, exp, log, relu, sigmoid, sin, tanh
 from autograd.testing import DerivativeError, check_derivative
 
@@ -56,6 +58,10 @@ CASES = [
     (lambda x: sin(x) / x**2, "x", lambda x: math.cos(x) / (2 * x), "wrong-rule", "quotient rule"),
     (lambda z: -log(sigmoid(z)), "z", lambda z: -logistic(-z) ** 2 * logistic(z),
      "wrong-rule", "multiplies twice by the slope of σ(z)"),
+    (lambda x: x * (e := exp(x)) + log(1 + e), "x", lambda x: (1 + x) * np.exp(x) + logistic(-x),
+     "missing-factor", "the slope of exp(x), on the path through 1 + e alone"),
+    (lambda w: logistic(3 * w) ** 2, "w", lambda w: 6 * logistic(3 * w),
+     "missing-factor", "the slope of 1/(1 + exp(−3·w))"),
     (loss, "w", lambda w, b, x: loss_db(w, b, x) * w, "swapped", "∂loss/∂x"),
     (loss, "w", lambda w, b, x: -loss_db(w, b, x), "unknown", "no single usual mistake"),
     (sin, "x", lambda x: math.cos(x) + x**3, "unknown", "no single usual mistake"),
@@ -77,6 +83,25 @@ def test_a_tiny_gradient_is_diagnosed_and_both_numbers_are_given(mistake):
     assert "lacks the factor x" in str(found)
     yours = loss_db(4, 0, 2)
     assert f"It is {yours:.4g} but should be {2 * yours:.4g}, at w = 4, b = 0, x = 2" in str(found)
+
+
+def test_one_number_is_no_evidence_of_a_factor(mistake):
+    at = {"x": 2, "y": -4}
+    for guess in 17, lambda x, y: 17:
+        assert mistake(lambda x, y: x * y, {"x": guess}, at=at).kind == "unknown"
+
+
+def test_a_rounded_number_is_shown_apart_with_a_pointer_to_rtol(mistake):
+    found = mistake(lambda w: -0.21151 * w, {"w": -0.2115}, at={"w": 1})
+    assert "-0.2115 but should be -0.21151," in str(found) and "rtol=" in str(found)
+
+
+def test_the_drawing_is_of_the_entry_that_is_quoted(mistake):
+    found = mistake(softmax, lambda z: np.diag(softmax(z) * (1 - softmax(z))), shapes={"z": 3})
+    row, column = re.search(r"Entry \[(\d),(\d)\]", str(found)).groups()
+    assert (found._root.label, found._wrt.label) == (f"softmax[{row}]", f"z[{column}]")
+    second = mistake(lambda x: x * x / 2, lambda x: x + 7, order=2)
+    assert "∂out" not in viz.draw(second).svg
 
 
 def test_exchanged_partials():

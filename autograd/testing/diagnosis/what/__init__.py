@@ -1,1 +1,1 @@
-"""What the mistake is: the one change to backprop that gives the answer's numbers. See search.py."""
+"""What the mistake is: a change to backprop that gives the answer's numbers. See search.py."""

@@ -99,7 +99,7 @@ class Fit:
         return float(self.columns[k] @ [gradients.get(x, 0.0) for x in self._leaves(k)])
 
     def units(self, *keys: Callable[[Link], Hashable]) -> list[Unit]:
-        """Group the links on the way to the variable by each key in turn. None leaves a link out."""
+        """Group the links that lead to the variable by each key in turn. None leaves one out."""
         levels: list[dict[Hashable, Unit]] = [defaultdict(dict) for _ in keys]
         for k, (snapshot, _) in enumerate(self.samples):
             tangents = self.tangents(k)

@@ -8,9 +8,9 @@ from autograd.testing.numerics.marking import Marks
 
 def unexplained(marks: Marks, text: str) -> Diagnosis:
     """Describe the numbers, after `text` if the search for the line has something to say."""
-    if marks.samples and not marks.wrong.all():
-        if not any(given[marks.wrong].any() for _, given in marks.samples):
-            return Diagnosis("missing-path", "has 0 where the slope is not 0")
+    left_at_zero = not any(given[marks.wrong].any() for _, given in marks.samples)
+    if marks.samples and left_at_zero and not marks.wrong.all():
+        return Diagnosis("missing-path", "has 0 where the slope is not 0")
     right = near = total = 0
     for slopes, given in marks.samples:
         block = marks.question.block
@@ -28,6 +28,6 @@ def unexplained(marks: Marks, text: str) -> Diagnosis:
 
 
 def _is_rounded(marks: Marks) -> bool:
-    """Tell whether the answer's numbers have few digits. A forgotten ε is close too, but has all."""
+    """Tell whether the numbers have few digits. With a forgotten ε they are close, but long."""
     numbers = np.concatenate([given.ravel() for _, given in marks.samples])
     return all(float(f"{x:.8g}") == x for x in numbers)

@@ -15,7 +15,7 @@ from autograd.testing.diagnosis.quantities import Edge, Link, Quantity
 from autograd.testing.diagnosis.what import changes
 from autograd.testing.diagnosis.what.fit import Fit, Unit
 from autograd.testing.diagnosis.what.rules import wrong_slopes
-from autograd.testing.diagnosis.what.words import Words, fraction, times, words_for
+from autograd.testing.diagnosis.what.words import Words, counts_in, fraction, times, words_for
 from autograd.testing.numerics.marking import Marks
 from autograd.text.notation import counted
 
@@ -70,8 +70,8 @@ class _Search:
         yield from self._rules(named + self.units)
         yield from self._pairs()
         others = [unit for unit in formulas if unit not in named]
-        yield from self._factors(others)
         yield from self._factors_on_one_path()
+        yield from self._factors(others)
         yield from self._rules(others)
         if self.has_arrays:
             yield from self._misuses()
@@ -166,9 +166,9 @@ class _Search:
 
     def _constants(self) -> Iterator[Diagnosis]:
         fit = self.fit
-        if not self.marks.question.problem.free and np.ptp(fit.samples[0][1]) == 0:
-            if all(np.allclose(given, fit.samples[0][1]) for _, given in fit.samples):
-                return  # any one number is some multiple of another
+        numbers = [given for _, given in fit.samples]
+        if not self.marks.question.problem.free and np.ptp(numbers) == 0:
+            return  # any one number is some multiple of another
         factor = self._factor(fit.right)
         if factor and fit.matches(factor * fit.right):
             text = times(factor)
@@ -190,8 +190,7 @@ class _Search:
 
     def _whole_factor(self, factor: float) -> Diagnosis:
         """Point to the count that a factor equals, and to the one line of f that has a constant."""
-        text, quantities = times(factor), self.fit.samples[0][0].quantities.values()
-        counts = {n for q in quantities for n in (*q.shape, len(q.entries)) if n > 2}
+        text, counts = times(factor), counts_in(self.fit.samples[0][0]) - {2}
         if any(math.isclose(factor, n, rel_tol=1e-6) for n in counts):
             text += ", as when a 1/N is missing"
         elif any(math.isclose(factor * n, 1, rel_tol=1e-6) for n in counts):

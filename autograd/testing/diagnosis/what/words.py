@@ -109,15 +109,14 @@ class ArrayWords(Words):
 
     def __init__(self, link: Link, snapshot: Snapshot) -> None:
         super().__init__(link, snapshot)
-        self.names = {
-            x: called(q) for q in snapshot.quantities.values() if q.variable for x in q.entries
-        } | {x: name for x, name in self.names.items() if "[" not in name}
-        self.operand, self.result = (
-            called(link.source) or self.operand,
-            called(link.target) or self.result,
-        )
-        self.whole = line_of(named_user(link.target)) or f"`{self.result}`"
+        self.counts = counts_in(snapshot)
+        self.operand = called(link.source) or self.operand
+        self.result = called(link.target) or self.result
+        self.whole = line_around(link.target) or f"`{self.result}`"
         self.side = ""
+
+    def text(self, x: Value | float) -> str:
+        return super().text(x).partition("[")[0] if x in self.names else super().text(x)
 
     def path(self) -> str:
         source = self.link.source
@@ -126,56 +125,64 @@ class ArrayWords(Words):
         return f"the path through {self.operand} in {self.whole}"
 
     def slope(self) -> str:
-        target = self.link.target
-        several = sum(bool(link.source.variable) for link in target.links) > 1
-        part = (
-            f"{self.result} in "
-            if not target.name and self.result not in ("", self.whole.strip("`"))
-            else ""
-        )
-        return f"the slope of {part}{self.whole}" + (
-            f" for {self.operand}" if several and not self.link.is_formula else ""
-        )
+        link = self.link
+        is_part = not link.target.name and self.result != self.whole.strip("`")
+        text = f"the slope of {self.result} in " if is_part else "the slope of "
+        several = len(link.target.links) > 1 and not link.is_formula
+        return text + self.whole + f" for {self.operand}" * several
 
     def factor(self, secret: bool) -> str:
+        if _is_checkers(self.link.target):
+            return "the upstream gradient"
         slopes = {edge.slope for edge in self.link.edges}
-        constant = len(slopes) == 1 and (
-            len(self.link.edges) > 1 or len(self.link.target.links) == 1
-        )
-        if (
-            constant
-            and not secret
-            and (n := fraction(1 / abs(self.edge.slope or math.nan)))
-            and n.isdigit()
-        ):
-            return f"a 1/N: the factor 1/{n} of {self.whole}"
+        for n in self.counts if len(slopes) == 1 and not secret else ():
+            if math.isclose(abs(self.edge.slope) * n, 1):
+                return f"a 1/N: the factor 1/{n} of {self.whole}"
         return self.slope()
 
 
 def words_for(link: Link, snapshot: Snapshot) -> Words:
-    is_array = link.target.variable or line_of(named_user(link.target))
+    is_array = link.target.variable or line_around(link.target)
     return (ArrayWords if is_array else Words)(link, snapshot)
+
+
+def counts_in(snapshot: Snapshot) -> set[int]:
+    """Return the numbers that an N could be: the sizes of f's arrays, and of their axes."""
+    quantities = snapshot.quantities.values()
+    return {n for q in quantities for n in (*q.shape, len(q.entries)) if n > 1}
 
 
 def named_user(q: Quantity) -> Quantity:
     """Return the variable that a quantity is worked out for, or f's result."""
-    while not q.name and q.users:
+    while not q.name and q.users and not _is_checkers(q.users[0]):
         q = q.users[0]
     return q
 
 
+def line_around(q: Quantity) -> str:
+    return line_of(named_user(q))
+
+
 def line_of(q: Quantity) -> str:
     """Quote the line of f that gives a variable, if it is known and short."""
-    if not q.variable or not q.variable.source:
+    if not q.variable or not q.links or _is_checkers(q):
         return ""
-    source = q.variable.source if q.name else q.variable.site.expression
+    site = q.call.site if q.call and not q.variable.source else q.variable.site
+    source = q.variable.source if q.name else site.expression
     return f"`{source}`" if 0 < len(source) <= _WIDTH else ""
+
+
+def _is_checkers(q: Quantity) -> bool:
+    """Tell whether a call is no part of f, but of the Σ upstream·output that is put after it."""
+    return q.call is not None and q.call.site.function == "check_backward"
 
 
 def called(q: Quantity) -> str:
     """Return an array's name, or else its expression."""
     if q.name or not q.call:
         return q.name
+    if _is_checkers(q):
+        return "the output"
     site, name = q.call.site, q.call.name
     if site.function:
         text = f"{site.receiver}.{site.function}({', '.join(site.operands)})".lstrip(".")
@@ -183,7 +190,7 @@ def called(q: Quantity) -> str:
         text = _SYMBOLS[name].join(_bracket(_name(x), ATOM) for x in site.operands)
     else:
         text = f"{name}({', '.join(site.operands)})"
-    return text if len(text) <= _WIDTH / 2 and all(site.operands) else f"a {name}"
+    return text if len(text) <= _WIDTH / 2 and all(site.operands) else f"np.{name}"
 
 
 def fraction(factor: float) -> str | None:

@@ -19,7 +19,7 @@ _LIBRARIES = [Path(sysconfig.get_path("stdlib")), *(_OURS / x for x in ("autogra
 
 
 class Copier:
-    """Copies objects. The user's functions get the code that `recode` gives, and `extra` globals."""
+    """Copies objects. The user's functions get new code from `recode`, and `extra` globals."""
 
     def __init__(self, recode: Callable[[FunctionType], CodeType], extra: dict[str, Any]) -> None:
         self.recode, self.extra = recode, extra

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import takewhile
+from itertools import chain, takewhile
 
 import numpy as np
 
@@ -35,6 +35,18 @@ class Cure:
         """The true array that the result should have been, if that is known."""
         return self.substitute.key if self.substitute else None
 
+    @property
+    def is_rescaling(self) -> bool:
+        return self.substitute is not None and not self.substitute.keys
+
+    @property
+    def onset(self) -> int:
+        return self.result.onset if self.result else 0
+
+    @property
+    def status(self) -> Status:
+        return self.result.status if self.result else Status.PLAUSIBLE
+
 
 class Search:
     """Looks for changes that cure `target`, and spoil no derivative that is `right` already."""
@@ -48,7 +60,7 @@ class Search:
         """Yield, for each result, the best of the true arrays that cure the answer in its place."""
         truths = self.trial.truths(self.trial.snapshots[0])
         for result in self.results:
-            if result.relay:
+            if result.relay or self._is_rightly_used(result):
                 continue
             in_place = bool(updated(result.statement.node))
             substitutes = list(dict.fromkeys(truths.substitutes(result.arrays, in_place)))
@@ -63,12 +75,31 @@ class Search:
                     if len(right) == len(self.trial.marked):
                         break
             if cures:
-                yield (best := max(cures, key=lambda cure: len(cure.right)))
+                yield (best := self._extended(max(cures, key=lambda x: len(x.right)), substitutes))
                 if self.is_final(best):
                     return
 
+    def _is_rightly_used(self, result: Result) -> bool:
+        """Tell whether a result goes into something right, which a substitute would spoil."""
+        right = (x for x in result.feeds if x.status == Status.RIGHT and x.truth and not x.relay)
+        spoils = not result.reaches.isdisjoint(self.needed - {self.target})
+        return spoils or any(result not in x.feeds for x in right)
+
+    def _extended(self, cure: Cure, substitutes: list[Substitute]) -> Cure:
+        """A helper that is wrong for one layer is wrong for the others: cure those calls too."""
+        result, first = cure.result, cure.substitute
+        assert result and first
+        for substitute in sorted(substitutes, key=lambda x: len(x.keys)):
+            is_one_call = sum(map(bool, substitute.keys)) == 1 < len(result.arrays)
+            if is_one_call and not result.reaches <= cure.right and not self.trial.is_late:
+                more = replace(substitute, scale=first.scale)
+                patch = cure.patch + Patch(substitutes=((result.site, more),))
+                if len(right := self.trial.right(patch, cure.right, more=True)) > len(cure.right):
+                    cure = replace(cure, patch=patch, right=right)
+        return cure
+
     def is_final(self, cure: Cure) -> bool:
-        """Tell whether a cure replaces a stray result and leaves nothing for later lines to mend."""
+        """Tell whether a cure replaces a stray result, and leaves later lines nothing to mend."""
         result = cure.result
         if not result or result.status > Status.DOUBTFUL or not cure.wanted:
             return False
@@ -104,7 +135,7 @@ class Search:
                     yield replace(substitute, scale=scale)
 
     def suspects(self) -> dict[Statement, Status]:
-        """List the statements that ran and may bear on the target, each with its worst status."""
+        """List the statements that ran and may bear on the target, the likeliest culprit first."""
         statuses = {}
         for number in self.flow.probe.scopes if self.flow.probe.largest <= MOST_ENTRIES else ():
             own = [x for x in self.flow.results if x.site.statement == number]
@@ -116,24 +147,28 @@ class Search:
             if statement not in self.trial.patch.edits:
                 # A result that is overwritten bears on nothing, and that may be the mistake.
                 statuses[statement] = min(bearing, default=Status.RIGHT)
-        return statuses
+        onsets = {x.statement: x.onset for x in reversed(self.results) if x.status < Status.RIGHT}
+        # Plain data is the least likely to be wrong.
+        data = {x.statement for x in self.results if x.status > Status.DOUBTFUL and not x.truth}
+        data -= {x.statement for x in self.results if x.status == Status.DOUBTFUL}
+        order = sorted(statuses, key=lambda x: (x in data, onsets.get(x, 0)))
+        return {statement: statuses[statement] for statement in order}
 
     def editor(self, statement: Statement) -> Editor:
         scope = self.flow.probe.scopes[statement.number]
         is_real = any(result.statement is statement for result in self.flow.results)
         return Editor(statement.node, statement.source.tree, scope, is_real)
 
-    def edits(self, statements: Iterable[Statement]) -> Iterator[Cure]:
-        for statement in statements:
-            yield from self._best(statement, self.editor(statement).edits())
+    def edits(self, statement: Statement, expressions: bool = True) -> list[Cure]:
+        """Edit how a statement stores its result, and perhaps its `expressions` too."""
+        inside = self.editor(statement).edits() if expressions else ()
+        return self._best(statement, chain(structural_edits(statement.node), inside))
 
-    def structural_edits(self, statements: Iterable[Statement]) -> Iterator[Cure]:
-        for statement in statements:
-            yield from self._best(statement, structural_edits(statement.node))
-
-    def insertions(self, statements: Iterable[Statement]) -> Iterator[Cure]:
-        for statement in statements:
-            yield from self._best(statement, self.editor(statement).insertions())
+    def insertions(self, cures: list[Cure]) -> Iterator[Cure]:
+        """Add a factor or a term to each doubted statement that has no cure yet."""
+        for statement, status in self.suspects().items():
+            if status < Status.RIGHT and all(x.statement is not statement for x in cures):
+                yield from self._best(statement, self.editor(statement).insertions())
 
     def _best(self, statement: Statement, edits: Iterable[Edit]) -> list[Cure]:
         """Return the first edit that cures all that the statement bears on, or else the most."""
@@ -151,7 +186,7 @@ class Search:
         return best
 
     def partial_cures(self) -> Iterator[Cure]:
-        """Yield edits that turn an early result into a true gradient, but do not cure the answer."""
+        """Yield edits that do not cure the answer, but make an early result a true gradient."""
         suspects = self.suspects()
         early = [x for x in self.results if x.status < Status.RIGHT and x.statement in suspects]
         for result in [x for x in early if any(not y.relay for y in x.feeds)][:3]:
@@ -167,8 +202,12 @@ class Search:
         if self.trial.is_late:
             return False
         arrays = self.trial.run(snapshot, patch, record=True)[1].results[result.site]
-        if not arrays or (x := arrays[-1]) is None or not x.size:
-            return False
-        status, key = self.trial.truths(snapshot).recognise(x)
-        taken = key in [other.truth for other in self.results if other.status == Status.RIGHT]
-        return status == Status.RIGHT and key is not None and key.role == "gradient" and not taken
+        taken = {None, *(other.truth for other in self.results if other.status == Status.RIGHT)}
+        shapes = {x.shape for x in result.arrays}
+        for x in arrays:
+            if x is None or x.shape not in shapes:
+                return False
+            status, key = self.trial.truths(snapshot).recognise(x)
+            if status < Status.RIGHT or key in taken or (key and key.role != "gradient"):
+                return False
+        return bool(arrays)

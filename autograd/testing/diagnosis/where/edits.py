@@ -24,7 +24,7 @@ TRANSPOSE = Slip("transpose", "has a transpose missing or out of place")
 ORDER = Slip("transpose", "has the factors of a product transposed or in the wrong order")
 AXIS = Slip("wrong-axis", "takes `{}` over the wrong axis")
 BROADCAST = Slip("wrong-shape", "broadcasts `{}` along the wrong axis: mind its shape")
-KEEPDIMS = Slip("wrong-shape", "gets the wrong shape from `{}`: mind keepdims")
+KEEPDIMS = Slip("wrong-shape", "needs `{}` in another shape: mind keepdims")
 MEAN = Slip("constant-factor", "takes a mean where a sum is due")
 SUM = Slip("constant-factor", "takes a sum where a mean is due: it lacks a 1/N")
 OVERWRITTEN = Slip("overwritten", "overwrites a contribution that it should add to (= for +=)")
@@ -81,7 +81,9 @@ def structural_edits(node: ast.stmt) -> Iterator[Edit]:
         left, right = ast.unparse(target), _code(node.value)
         if isinstance(node, ast.AugAssign):
             for slip, operator in _OPERATORS.get(type(node.op), []):
-                rewrites.append((slip, ast.unparse(ast.AugAssign(target, operator(), node.value))))
+                rewrites.append(
+                    (slip, ast.unparse(ast.AugAssign(node.target, operator(), node.value)))
+                )
             rewrites.append((OTHER, f"{left} = {right}"))
         elif not isinstance(target, ast.Tuple | ast.List):
             rewrites += [(OVERWRITTEN, f"{left} {sign}= {right}") for sign in "+-"]
@@ -129,7 +131,8 @@ class Editor:
         ]
         # Where two edits would cure it, the one that has a name is found first.
         for slip, code, group in sorted(rewrites, key=lambda rewrite: rewrite[0] == OTHER):
-            yield from self._applied(iter([(slip, code)]), group, indexed.get(group[0], group[0]))
+            at = indexed.get(group[0], group[0]) if slip == INDEX else group[0]
+            yield from self._applied(iter([(slip, code)]), group, at)
 
     def insertions(self) -> Iterator[Edit]:
         """Multiply an operand by another variable, or add one to a result."""
@@ -172,6 +175,8 @@ class Editor:
                 yield from self._terms(node)
             if node in self.results and self.is_real:
                 yield SIGN, f"-{code}"
+            if isinstance(self.node, ast.AugAssign) and node is self.node.value and self.is_real:
+                yield from ((slip, f"{code} {factor}") for slip, factor in self._factors())
 
     def _constants(self, x: object, in_index: bool) -> Rewrites:
         if isinstance(x, str) and "->" in x:  # of einsum
@@ -190,9 +195,9 @@ class Editor:
         if in_index and not code.isdigit():  # a forgotten stride
             yield from ((slip, f"{code} * {stride}") for stride in ("2", "3", *self.counts))
 
-    def _references(self, code: str, value: object) -> Rewrites:
+    def _references(self, code: str, value: Any) -> Rewrites:
         if sandbox.is_real(value):
-            shape = np.shape(value)  # type: ignore[arg-type]
+            shape = np.shape(value)
             if len(shape) > 1:
                 yield TRANSPOSE, f"{code}.T"
             if len(shape) == 1:
@@ -209,10 +214,13 @@ class Editor:
 
     def _terms(self, node: ast.BinOp) -> Rewrites:
         """Give one side of a sum the factor that it may lack."""
-        for term in node.left, node.right:
-            for factor in "* -1", "* 2", "/ 2", *(f"/ {count}" for count in self.counts):
-                new = _expression(f"{_code(term)} {factor}", term)
-                yield SIGN if "-1" in factor[:4] else FACTOR, _code(replaced(node, {term: new}))
+        for term, (slip, factor) in product((node.left, node.right), self._factors()):
+            new = _expression(f"{_code(term)} {factor}", term)
+            yield slip, _code(replaced(node, {term: new}))
+
+    def _factors(self) -> Rewrites:
+        yield SIGN, "* -1"
+        yield from ((FACTOR, x) for x in ("* 2", "/ 2", *(f"/ {n}" for n in self.counts)))
 
 
 def _products(node: ast.expr) -> Rewrites:
@@ -316,7 +324,7 @@ def _is_stored(node: ast.AST) -> bool:
     return isinstance(getattr(node, "ctx", None), ast.Store)
 
 
-def _look_up(code: str, scope: Mapping[str, Any]) -> object:
+def _look_up(code: str, scope: Mapping[str, Any]) -> Any:
     try:
         return eval(code, dict(scope))
     except Exception:  # it is not assigned yet at this statement

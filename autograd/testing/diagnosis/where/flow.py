@@ -51,6 +51,11 @@ class Result:
                 return is_reference(node) and not updated(self.statement.node)
         return False
 
+    @property
+    def is_known(self) -> bool:
+        """Whether it is a true array, perhaps rescaled, or goes into one."""
+        return self.status == Status.RIGHT or self.truth is not None
+
     def precedes(self, other: "Result") -> bool:
         """In a loop each may feed the other, and then the one that goes wrong first precedes."""
         return other in self.feeds and (self not in other.feeds or self.onset < other.onset)

@@ -1,26 +1,28 @@
 """Find the wrong lines of an answer, one after another, by curing each before seeking the next."""
 
 import ast
+import math
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from time import thread_time
 
 from autograd.testing.diagnosis.evidence import Claim, Evidence, Snapshot
-from autograd.testing.diagnosis.where.blame import Verdict, blame
+from autograd.testing.diagnosis.where.blame import Verdict, blame, doubts_before
 from autograd.testing.diagnosis.where.cures import Cure, Search
 from autograd.testing.diagnosis.where.edits import OTHER, Slip
 from autograd.testing.diagnosis.where.flow import Flow, Result
 from autograd.testing.diagnosis.where.sandbox import silence
 from autograd.testing.diagnosis.where.source import Statement
 from autograd.testing.diagnosis.where.trial import Patch, Trial, same
-from autograd.testing.diagnosis.where.truths import Status
+from autograd.testing.diagnosis.where.truths import Key, Status
 from autograd.testing.inputs.arguments import Floats
 from autograd.testing.inputs.questions import Fault
 from autograd.testing.numerics.marking import Marks
 from autograd.testing.report import listing
 
-SECONDS = 2.5  # of CPU time, for all the searches of one check
+SECONDS = 2.0  # of CPU time, for all the searches of one check
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Location:
     code: str = ""  # the text of that line
     slip: Slip | None = None  # what the edit that cures it undoes
     note: str = ""  # which results are right, and between which lines the mistake lies
+    about: Key | None = None  # the true array that the line should have given
     claim: Claim | None = None  # the answer without the mistakes found before, if there were any
 
 
@@ -64,28 +67,39 @@ def _can_be_copied(trial: Trial) -> bool:
 def _one_by_one(trial: Trial) -> Iterator[tuple[Marks, Location]]:
     right = trial.right()
     pending = [marks for marks in trial.marked if marks.failed and marks not in right]
-    flow = None
     while pending and not trial.is_late:
-        flow = flow or Flow(trial, right)
-        # The derivative that depends on least is the least likely to hold two mistakes.
-        target = min(pending, key=lambda m, f=flow: sum(m in x.reaches for x in f.results))
-        search = Search(trial, flow, target, right)
-        verdict = blame(search)
+        search, verdict = _earliest(trial, pending, right)
         is_settled = verdict.certain and (verdict.cures[0].edit or not search.has_arrays)
         if not is_settled and (both := _two(search, right)):
             first, search, verdict = both
-            yield target, first
-        cured = verdict.cures[0].right if verdict.cures else right
-        for marks in pending:
-            if marks is target or marks in cured:
-                yield marks, _location(search, verdict, marks)
-        pending = [marks for marks in pending if marks is not target and marks not in cured]
+            yield search.target, first
         if verdict.cures:
-            trial.patch, right, flow = trial.patch + verdict.cures[0].patch, cured, None
+            right = verdict.cures[0].right
+        for marks in pending:
+            if marks is search.target or marks in right:
+                yield marks, _location(search, verdict, marks)
+        pending = [marks for marks in pending if marks is not search.target and marks not in right]
+        if verdict.cures:
+            trial.patch += verdict.cures[0].patch
+
+
+def _earliest(trial: Trial, pending: list[Marks], right: set[Marks]) -> tuple[Search, Verdict]:
+    """Find the mistake to cure next. A true array put in a later line would hide earlier ones."""
+    flow = Flow(trial, right)
+    reached = Counter(marks for result in flow.results for marks in result.reaches)
+    found: list[tuple[Search, Verdict]] = []
+    for target in sorted(pending, key=reached.__getitem__):
+        if not any(target in cure.right for _, verdict in found for cure in verdict.cures):
+            search = Search(trial, flow, target, right)
+            verdict = blame(search)
+            if verdict.certain and verdict.cures[0].edit:
+                return search, verdict
+            found.append((search, verdict))
+    return min(found, key=lambda x: x[1].cures[0].onset if x[1].cures else math.inf)
 
 
 def _two(search: Search, right: set[Marks]) -> tuple[Location, Search, Verdict] | None:
-    """Look for two mistakes in one derivative: an edit that mends a gradient on the way, and more."""
+    """Look for two mistakes in one derivative, the first of which an edit mends."""
     trial, before = search.trial, search.trial.patch
     for cure in search.partial_cures():
         first = _location(search, Verdict([cure]), search.target)
@@ -106,6 +120,7 @@ def _location(search: Search, verdict: Verdict, marks: Marks) -> Location:
         location.claim = partial(_claim, trial, trial.patch, marks)
     if not verdict.cures:
         return location
+    location.about = verdict.cures[0].wanted
     cure = verdict.cures[0]
     source = cure.statement.source
     if verdict.certain:
@@ -114,10 +129,9 @@ def _location(search: Search, verdict: Verdict, marks: Marks) -> Location:
             location.code = source.quote(location.line)
         location.slip = _slip(search, cure)
         return location
-    doubts = [x for x in search.results if x.status == Status.DOUBTFUL and not x.relay]
-    earlier = [x for x in doubts if cure.result and x.precedes(cure.result)]
+    earlier = doubts_before(search, cure)
     lines = [*map(_line, verdict.cures), *(x.node.lineno for x in earlier)]
-    statements = [x.statement for x in (*verdict.cures, *earlier)]
+    statements = [x.statement for x in verdict.cures] + [x.statement for x in earlier]
     if len({x.source.filename for x in statements}) == 1 and min(lines) < max(lines):
         location.note += f" It goes wrong between lines {min(lines)} and {max(lines)}."
     return location
@@ -153,7 +167,7 @@ def _line(cure: Cure) -> int:
 
 
 def _what_is_right(search: Search, verdict: Verdict) -> str:
-    """Name the last few of the answer's variables that are true arrays, on the way to the mistake."""
+    """Name the answer's last variables before the mistake that are true arrays."""
     blamed: list[Statement] = [cure.statement for cure in verdict.cures]
     blamed += search.trial.patch.edits
     first = verdict.cures[0].result if verdict.cures else None

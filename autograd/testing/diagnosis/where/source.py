@@ -84,7 +84,7 @@ def _definition(module: ast.Module, code: CodeType) -> ast.FunctionDef:
     starts = [(line, col) for line, _, col, end in code.co_positions() if line and col and end]
     for node in reversed(list(ast.walk(module))):  # the innermost first
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            if [*node.decorator_list, node][0].lineno != code.co_firstlineno:
+            if min([node.lineno, *(x.lineno for x in node.decorator_list)]) != code.co_firstlineno:
                 continue
             body = node.body
         elif isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno:
@@ -136,7 +136,7 @@ def replaced(root: Node, changes: Mapping[ast.AST, ast.AST]) -> Node:
 
 
 def updated(node: ast.stmt) -> ast.expr | None:
-    """Return what a statement changes in place: x, in `x += a`, `x[i] = a` or `np.add.at(x, ...)`."""
+    """Return what is changed in place, as by `x += a`, `x[i] = a` or `np.add.at(x, ...)`."""
     match node:
         case ast.AugAssign(target=target) | ast.Assign(targets=[ast.Subscript() as target]):
             return target

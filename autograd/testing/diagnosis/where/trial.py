@@ -1,6 +1,6 @@
 """Running an answer with some changes, and telling which of its derivatives are then right."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from functools import cache, partial
 from time import thread_time
@@ -65,13 +65,18 @@ class Trial:
     def is_late(self) -> bool:
         return thread_time() > self.deadline
 
-    def right(self, patch: Patch | None = None, needed: set[Marks] | None = None) -> set[Marks]:
-        """Return the derivatives that are right at every point; none unless all `needed` are."""
+    def right(
+        self, patch: Patch | None = None, needed: Set[Marks] = frozenset(), more: bool = False
+    ) -> set[Marks]:
+        """Return the derivatives that are right at every point.
+
+        Give up, and return none, unless they include those `needed`, and with `more` others too.
+        """
         right = set(self.marked)
         for snapshot in self.snapshots:
             claims, _ = self.run(snapshot, patch)
             right = {marks for marks in right if agrees(marks, snapshot, claims[marks])}
-            if needed and not needed <= right:
+            if not needed <= right or (more and needed == right):
                 return set()
         return right
 

@@ -96,7 +96,7 @@ class Truths:
                 if _fits(shape, shapes[k]):
                     yield Substitute((None,) * k + (key,))
         for series in self._series if n > 1 else ():
-            for keys in series[:n], series[-n:], series[::-1][:n], series[:n][::-1]:
+            for keys in series[:n], series[-n:], series[::-1][:n], series[::-1][1 : n + 1]:
                 fitting = map(_fits, (self.arrays[key].shape for key in keys), shapes)
                 if len(keys) >= n - 1 and all(fitting):
                     yield Substitute(keys)
@@ -112,7 +112,7 @@ class Truths:
         best: dict[Hashable, Key] = {}
         return {
             key: best.setdefault((x.shape, (x.round(12) + 0.0).tobytes()), key)
-            for key in sorted(reversed(self.arrays), key=rank)
+            for key in sorted([*self.arrays][::-1], key=rank)
             for x in [self.arrays[key]]
         }
 

@@ -1,0 +1,230 @@
+"""Matrix homework: the line that the checker blames, and what it says of it."""
+
+import inspect
+import linecache
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from autograd.testing import DerivativeError, check_backward, check_derivative
+from viz.drawing import scene_of
+from viz.scene.spec import read_spec
+
+rng = np.random.default_rng(0)
+X, U, Y = rng.normal(size=(3, 3)), rng.normal(size=(3, 3)), np.eye(3)[[0, 2, 1]]
+ROWS = np.array([0, 2, 0])
+SHAPES = {"W": (3, 3), "b": 3}
+
+
+def logistic(z):
+    return 1 / (1 + np.exp(-z))
+
+
+def layer(W, b):
+    Z = X @ W + b
+    A = logistic(Z)
+    return (A * U).sum()
+
+
+ANSWER = """
+def answer(W, b):
+    A = logistic(X @ W + b)
+    top = U * 1.0
+    down = top * A * (1 - A)
+    gW = X.T @ down
+    gb = down.sum(axis=0)
+    return gW, gb
+"""
+
+
+def defined(source, filename):
+    """Define a function as a notebook does: its source is only in `linecache`, if anywhere."""
+    if filename:
+        linecache.cache[filename] = len(source), None, source.splitlines(True), filename
+    names = {"np": np, "X": X, "U": U, "logistic": logistic}
+    exec(compile(source, filename or "<stdin>", "exec"), names)
+    return names["answer"]
+
+
+def edited(*changes, filename="<cell 1>"):
+    source = ANSWER
+    for right, wrong in changes:
+        assert source.count(right) == 1
+        source = source.replace(right, wrong)
+    return defined(source, filename)
+
+
+def mistakes(*arguments, **options):
+    with pytest.raises(DerivativeError) as caught:
+        check_derivative(*arguments, **options)
+    for found in caught.value.mistakes:
+        text = found._text
+        assert "…" not in text and len(text.splitlines()) <= 3
+    return caught.value.mistakes
+
+
+def line_of(function, code):
+    lines, first = inspect.getsourcelines(function)
+    [line] = [first + k for k, text in enumerate(lines) if code in text]
+    return line
+
+
+SLIPS = [
+    ("top * A * (1 - A)", "top", 5, "missing-factor", "lacks the slope of `A = logistic(Z)`"),
+    ("(1 - A)", "(1 + A)", 5, "wrong-rule", "is not A·(1 + A)"),
+    ("X.T @", "X @", 6, "transpose", "transpose"),
+    ("axis=0", "axis=1", 7, "wrong-axis", "wrong axis"),
+    ("down.sum", "down.mean", 7, "constant-factor", "mean"),
+    ("axis=0", "axis=0, keepdims=True", 7, "wrong-shape", "(1, 3)"),
+]
+
+
+@pytest.mark.parametrize(("right", "wrong", "line", "kind", "words"), SLIPS)
+def test_a_slip_is_placed_and_named_but_not_corrected(right, wrong, line, kind, words):
+    found = mistakes(layer, edited((right, wrong)), shapes=SHAPES)[0]
+    assert (found.line, found.filename, found.kind) == (line, "<cell 1>", kind)
+    assert str(found).startswith(f"Line {line}, `") and words in str(found)
+    assert ANSWER.splitlines()[line - 1].strip() not in str(found)
+
+
+@pytest.mark.parametrize(("right", "wrong", "line", "kind", "words"), SLIPS)
+def test_with_no_source_it_still_says_what(right, wrong, line, kind, words):
+    found = mistakes(layer, edited((right, wrong), filename=""), shapes=SHAPES)[0]
+    assert (found.line, found.filename, found.kind) == (None, None, kind)
+    assert words in str(found)
+
+
+def test_two_mistakes_in_two_derivatives():
+    found = mistakes(layer, edited(("X.T @", "X @"), ("axis=0", "axis=1")), shapes=SHAPES)
+    assert [(x.variable, x.line) for x in found] == [("W", 6), ("b", 7)]
+
+
+def test_a_second_mistake_behind_the_first():
+    found = mistakes(layer, edited(("top * A * (1 - A)", "top"), ("X.T @", "X @")), shapes=SHAPES)
+    assert {(x.line, x.kind) for x in found} == {(5, "missing-factor"), (6, "transpose")}
+
+
+def test_two_mistakes_in_one_derivative():
+    answer = edited(("(1 - A)", "(1 + A)"), ("X.T @", "X @"), ("gW, gb", "gW"))
+    assert [x.line for x in mistakes(layer, {"W": answer}, shapes=SHAPES)] == [5, 6]
+
+
+def test_where_two_lines_could_be_at_fault_neither_is_blamed():
+    def f(W):
+        hidden = np.tanh(X @ W)
+        return (hidden @ U * Y).sum()
+
+    def answer(W):
+        back = Y @ U.T
+        return X.T @ back
+
+    [found] = mistakes(f, answer, shapes={"W": (3, 3)})
+    first = line_of(answer, "back =")
+    assert found.line is None and f"between lines {first} and {first + 1}" in str(found)
+    assert "the slope of `hidden = np.tanh(X @ W)`" in str(found)
+
+
+def test_an_error_is_traced_to_the_line_that_caused_it():
+    def forward(x, W):
+        return x @ W, (x, W)
+
+    def backward(dout, cache):
+        W, x = cache
+        return dout @ W.T, x.T @ dout
+
+    with pytest.raises(DerivativeError) as caught:
+        check_backward(forward, backward, shapes={"x": (4, 3), "W": (3, 2)})
+    assert {x.line for x in caught.value.mistakes} == {line_of(backward, "= cache")}
+
+
+def test_repeated_indices():
+    def answer(E):
+        dE = np.zeros((3, 3))
+        dE[ROWS] += U
+        return dE
+
+    for locate in True, False:
+        [found] = mistakes(
+            lambda E: (E[ROWS] * U).sum(), answer, shapes={"E": (3, 3)}, locate=locate
+        )
+        assert found.kind == "overwritten"
+        assert found.line == (line_of(answer, "+= U") if locate else None)
+
+
+def softmax_loss(W):
+    E = np.exp(X @ W)
+    P = E / E.sum(axis=1, keepdims=True)
+    penalty = 0.1 * np.sum(W * W)
+    return -np.sum(Y * np.log(P)) / 3 + penalty
+
+
+def without_penalty(W):
+    P = np.exp(X @ W) / np.exp(X @ W).sum(axis=1, keepdims=True)
+    return X.T @ (P - Y) / 3
+
+
+def test_a_forgotten_penalty():
+    [found] = mistakes(softmax_loss, without_penalty, shapes={"W": (3, 3)})
+    assert found.kind == "missing-path" and "`penalty = 0.1 * np.sum(W * W)`" in str(found)
+
+
+def test_reveal_gives_the_rules_in_arrays_and_only_then():
+    [found] = mistakes(softmax_loss, without_penalty, shapes={"W": (3, 3)}, reveal=True)
+    assert "∂softmax_loss/∂W = " in str(found) and "Xᵀ @" in str(found)
+    assert len(str(found)) < 800 and "W[" not in str(found)
+    assert "ᵀ" not in str(mistakes(softmax_loss, without_penalty, shapes={"W": (3, 3)})[0])
+
+
+def normalise(x):
+    mean = x.mean(axis=0)
+    variance = x.var(axis=0)
+    unit = (x - mean) / np.sqrt(variance + 1e-3)
+    return (unit * U).sum()
+
+
+def test_a_statistic_held_constant():
+    def answer(x):
+        return (U - U.mean(axis=0)) / np.sqrt(x.var(axis=0) + 1e-3)
+
+    [found] = mistakes(normalise, answer, shapes={"x": (3, 3)})
+    assert "treats `variance = x.var(axis=0)` as constant" in str(found)
+
+
+def test_a_forgotten_epsilon_is_not_taken_for_rounding():
+    def answer(x):
+        spread = x.std(axis=0)
+        unit = (x - x.mean(axis=0)) / spread
+        return (U - U.mean(axis=0) - unit * (U * unit).mean(axis=0)) / spread
+
+    [found] = mistakes(normalise, answer, shapes={"x": (3, 3)})
+    assert found.line == line_of(answer, "spread =") and found.kind == "unknown"
+    assert "round" not in str(found) and "float32" not in str(found)
+
+
+def test_the_diagonal_of_a_softmax():
+    def f(z):
+        p = np.exp(z) / np.exp(z).sum()
+        return p @ U[0]
+
+    def answer(z):
+        p = np.exp(z) / np.exp(z).sum()
+        return p * (1 - p) * U[0]
+
+    assert "only the diagonal" in str(mistakes(f, answer, shapes={"z": 3})[0])
+
+
+def test_the_drawing_marks_the_link_at_fault():
+    found = mistakes(layer, edited(("top * A * (1 - A)", "top")), shapes=SHAPES)[0]
+    scene = scene_of(read_spec([found]))
+    marked = [link for link, arrow in scene.arrows.items() if "blamed" in arrow.marks]
+    assert [(link.target.name, link.source.name) for link in marked] == [("A", "Z")]
+
+
+def test_a_slice_of_the_benchmark():
+    benchmark = runpy.run_path(Path(__file__).parents[3] / "benchmarks" / "checker.py")
+    counts, _ = benchmark["measure_homework"](list(benchmark["homework"]("tuning"))[::8])
+    assert counts["caught"] == counts["mistakes"] >= 10
+    assert counts["placed"] >= 0.8 * counts["mistakes"]
+    assert counts["false blames"] == counts["false alarms"] == 0
