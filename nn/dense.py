@@ -14,7 +14,7 @@ from nn.activations import BY_NAME, Activation, each, known, softmax
 from nn.arrays import on_arrays
 from nn.initial import Init
 from nn.module import Module, find, gather, unscoped
-from nn.parameter import Parameter
+from nn.parameter import Parameter, new_parameters
 from nn.ragged import at_each_time_step
 from nn.samples import Entries, as_array, as_vector, count
 
@@ -41,7 +41,7 @@ class Neuron(Module):
             raise ValueError("softmax needs a Layer of two or more neurons. For one, use sigmoid")
         self.nonlin = self.activation != "linear"
         draw = _rule(init, self.activation)
-        self.w = [Parameter(draw(nin, 1)) for _ in range(count(nin, "nin"))]
+        self.w = new_parameters([draw(nin, 1) for _ in range(count(nin, "nin"))])
         self.b = Parameter(0.0)
 
     @on_arrays()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nn.parameter import Parameter
+from nn.parameter import new_parameters
 from nn.samples import Entries
 
 # A rule draws one weight, given how many inputs a unit has and how many units an input feeds.
@@ -40,7 +40,8 @@ def rule(init: Init) -> Rule:
 
 def drawn(shape: tuple[int, ...], draw: Callable[[], float]) -> Entries:
     """Return an array of new `Parameter`s, each from a call of `draw`."""
-    return np.array([Parameter(draw()) for _ in range(math.prod(shape))], object).reshape(shape)
+    parameters = new_parameters([draw() for _ in range(math.prod(shape))])
+    return np.fromiter(parameters, object).reshape(shape)
 
 
 def weight_and_bias(

@@ -25,11 +25,11 @@ _building = ContextVar("building", default=False)  # whether some module's `__in
 class _NamesItsParts(ABCMeta):
     """Names a module's parts once `__init__` is over, so a subclass has nothing to call."""
 
+    @no_collection()
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         token = _building.set(True)
         try:
-            with no_collection():
-                module = super().__call__(*args, **kwargs)
+            module = super().__call__(*args, **kwargs)
         finally:
             _building.reset(token)
         module._name_parts()

@@ -1,7 +1,7 @@
 """`Parameter`: a weight that a model learns, and the label that drawings give it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,15 @@ class Parameter(Value):
         Value.__init__(self, data, (), "", label)
         self._frozen = False
         self._key = self._default_label = ""  # its array's key in `state_dict`, and its own label
+
+
+def new_parameters(data: Iterable[float]) -> list[Parameter]:
+    """Make a `Parameter` of each number, faster than by calling the class, which takes arrays."""
+    made = []
+    for x in data:
+        made.append(object.__new__(Parameter))
+        Parameter.__init__(made[-1], x)
+    return made
 
 
 def subscripts(shape: Sequence[int], stem: str = "") -> list[str]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiled.program import Program
+from autograd.compiled.program import Program, no_collection
 from autograd.compiled.ragged import OnPadded, PaddedRows, is_ragged
 from autograd.compiled.rows import Floats, Ints, Rows, Shapes, as_column, distinct
 from autograd.compiled.run.machine import NO_RESULTS, BadIndexError, Job, Machine
@@ -81,6 +81,7 @@ class Batches:
             return results[:, : self._rows.lengths[row]]
         return results
 
+    @no_collection()
     def _compile_anew(self) -> None:
         """Compile, and note the variables for `refresh`, except those that calls change."""
         before = Variables(self._function).found

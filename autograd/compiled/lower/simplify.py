@@ -52,10 +52,12 @@ class _Simplifier:
 
         # A list that many dots share is read once, here and in every later pass.
         dots = {node: self._parts(node) for node in computed if node.op is ops.dot}
-        self._uses = Counter[Operand](trace.outputs)
-        self._uses.update(bias for _, _, bias in dots.values())
-        self._uses.update(chain(*(x.items for x in self._vectors.values() if not x.is_scalar)))
-        self._uses.update(chain(*(trace.below(node) for node in computed if node not in dots)))
+        uses = Counter[Operand](trace.outputs)
+        uses.update([*self._sources.values(), *(bias for _, _, bias in dots.values())])
+        uses.update(chain(*(x.items for x in self._vectors.values() if not x.is_scalar)))
+        uses.update(chain(*[node.operands for node in computed if node not in dots]))
+        # A node that is computed for one user alone may be absorbed by it.
+        self._private = {node: node.op for node in computed if uses[node] == 1}
 
         self._absorbed: set[Operand] = set()
         self.nodes: list[Node] = []
@@ -93,7 +95,7 @@ class _Simplifier:
         products, weights, inputs, others = [], [], [], []
         terms = self._terms(node)
         for term in terms:
-            if isinstance(term, Value) and term.op is ops.mul and self._is_private(term):
+            if self._private.get(term) is ops.mul:
                 w, x = term.operands
                 if w in self._varying or is_constant(w):
                     w, x = x, w
@@ -112,24 +114,19 @@ class _Simplifier:
         bias = object()
         return [(node, WEIGHTED, (*vectors, bias)), (bias, ops.total, others)]
 
-    def _terms(self, node: Value) -> list[Operand]:
+    def _terms(self, node: Value) -> list[Any]:
         """List a sum's terms but 0, opening the inner sums that nothing else uses."""
-        terms: list[Operand] = []
-        stack = [*node.operands]
+        terms = []
+        stack: list[Any] = [*node.operands]
         while stack:
             x = stack.pop()
-            if is_constant(x):
-                terms += [x] if x else []
-            elif (x.op is ops.add or x.op is ops.total) and self._is_private(x):
+            op = self._private.get(x)
+            if op is ops.add or op is ops.total:
                 self._absorbed.add(x)
                 stack += x.operands
-            else:
+            elif op or not (is_constant(x) and x == 0):
                 terms.append(x)
         return terms[::-1]
-
-    def _is_private(self, node: Value) -> bool:
-        """Tell whether a node is computed for one user alone, which may then absorb it."""
-        return self._uses[node] == 1 and node in self._varying
 
     def _parts(self, dot: Value) -> tuple[Vector, Vector, Operand]:
         left, right, bias = dot_parts(dot)
