@@ -9,6 +9,9 @@ import pytest
 import autograd
 import nn
 from autograd.compiled import batches
+from autograd.compiled.lower import tape
+from autograd.compiled.run import machine
+from autograd.compiled.trace import tracer
 
 LENGTHS = [3, 1, 7, 7, 2, 5, 1, 4, 6, 2, 3, 7, 5, 1, 2, 4, 6, 3, 2]
 
@@ -45,9 +48,9 @@ def programs(monkeypatch):
     return made
 
 
-def assert_trains_as_eager(model, X, y, loss=nn.cross_entropy):
+def assert_trains_as_eager(model, X, y, loss=nn.cross_entropy, batch_size=11):
     twin = copy.deepcopy(model)
-    options = {"loss": loss, "epochs": 2, "batch_size": 11, "seed": 0, "progress": False}
+    options = {"loss": loss, "epochs": 2, "batch_size": batch_size, "seed": 0, "progress": False}
     ours, eager = (
         nn.fit(net, X, y, optimizer=nn.SGD(net.parameters(), 0.3), compiled=net is model, **options)
         for net in (model, twin)
@@ -199,3 +202,25 @@ def test_validation_and_metrics_see_each_row_at_its_own_length(programs):
     np.testing.assert_allclose(ours.val_loss, eager.val_loss, rtol=1e-8)
     assert (ours.metrics, ours.val_metrics) == (eager.metrics, eager.val_metrics)
     assert len(programs) == 4
+
+
+def test_threads_and_few_lanes_give_the_same(programs, monkeypatch):
+    monkeypatch.setattr(machine, "_WORK_FOR_A_THREAD", 10)
+    monkeypatch.setattr(machine, "_WORK_FOR_A_PARAMETER", 0)
+    monkeypatch.setattr(tape, "_MEMORY", 1)
+    X, model = words(LENGTHS * 3), nn.Sequential(tagger(nn.RNNCell), nn.Dropout(0.1))
+    assert_trains_as_eager(model, X, tags(X), batch_size=50)
+    assert len(programs) == 1
+
+
+def test_a_graph_past_the_limit_is_traced_once(monkeypatch):
+    monkeypatch.setattr(tracer, "MAX_NODES", 400)
+    X, model, calls = words(), tagger(), []
+
+    def counted(x):
+        calls.append(x)
+        return model(x)
+
+    with pytest.raises(autograd.TraceError, match="more than 400 nodes"):
+        nn.predict(counted, X)
+    assert len(calls) == 1
