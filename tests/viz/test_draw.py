@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -415,3 +416,17 @@ def test_the_label_of_one_of_two_parallel_arrows_lies_on_it(see):
         x, y = (float(arrow.find("{*}text").get(axis)) for axis in "xy")
         curve = shapes.along(shapes.points(arrow[0].get("d")))
         assert min(math.dist(point, (x, y - 4.2)) for point in curve) < 1
+
+
+def test_the_arrows_of_a_kernel_on_an_image_are_straight_and_their_labels_apart(see):
+    kernel = np.array([Value(k + 0.5) for k in range(4)])
+    image = np.array([Value(k) for k in range(9)]).reshape(3, 3)
+    out = [dot(kernel, image[i : i + 2, j : j + 2].ravel()) for i in (0, 1) for j in (0, 1)]
+    picture = see(viz.draw(out))
+    assert len(picture.labels) == 32
+    for arrow in picture.arrows:
+        curve = shapes.along(shapes.points(arrow.shape["d"]))
+        assert sum(map(math.dist, curve, curve[1:])) < 1.01 * math.dist(curve[0], curve[-1])
+    texts = [g[-1] for g in picture.tree.iter() if "edge" in g.get("class", "")]
+    places = [(float(text.get("x")), float(text.get("y"))) for text in texts]
+    assert all(abs(x - a) > 20 or abs(y - b) > 10 for (x, y), (a, b) in combinations(places, 2))

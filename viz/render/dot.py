@@ -57,76 +57,91 @@ ARROWS = {
 }
 
 
+class _Traffic:
+    """How crowded a scene's arrows are, and so how they must be drawn."""
+
+    def __init__(self, scene: Scene) -> None:
+        spans = _spans(scene)
+        self.tagged = _tagged(spans)
+        self.span = sum(1 if arrow in self.tagged else span for arrow, span in spans.items())
+        self.easy, self.short = self.span <= _EASY_SPAN, self.span == len(spans)
+        self.pairs = Counter((arrow.tail, arrow.head) for arrow in spans)
+        self.feeders = Counter(arrow.head for arrow in spans if "leaf" not in arrow.tail.marks)
+        # The neurons of one layer all feed those of the next, and their arrows need room to cross.
+        self.dense = any(n > 1 and "neuron" in box.marks for box, n in self.feeders.items())
+        # So do those of a kernel and an image, where several boxes share several operands.
+        users = Counter(arrow.tail for arrow in spans)
+        shared = Counter(head for tail, head in self.pairs if users[tail] > 2)
+        labels = self.easy and any(arrow.label for arrow in spans)
+        traceable = len(self.pairs) == len(spans) <= _MOST_TANGLED
+        self.tangled = labels and traceable and sum(n > 2 for n in shared.values()) > 2
+        self.labelled = labels and not self.tangled  # whether Graphviz makes room for labels
+        # Straight arrows can be traced through a crossing, where curved ones merge.
+        fans = any(arrow.label and users[arrow.tail] > 1 for arrow in spans)
+        self.straight = self.tangled or (self.dense and self.short and not fans)
+
+    def settings(self) -> dict[str, str]:
+        """Return the graph's attributes for spacing, for effort and for the shape of arrows."""
+        gap = "1" if self.dense or not self.easy else "0.3" if self.labelled else "0.45"
+        settings = {"nodesep": "0.22", "ranksep": gap}
+        if self.tangled:
+            settings = {"nodesep": "0.4", "ranksep": "3.6"}
+        if not self.easy:
+            settings |= {"nslimit": "0.2", "mclimit": "0.2"}
+        if self.straight:
+            settings["splines"] = "line" if self.short else "polyline"
+        elif self.span > _CURVED_SPAN:
+            settings["splines"] = "line"
+        return settings
+
+
 def to_digraph(
     scene: Scene, *, caption: bool = True, room: dict[str, int] | None = None
 ) -> Digraph:
     """Describe a scene to Graphviz. `room` keeps space in a box, by id, for so many characters."""
     from graphviz import Digraph
 
-    spans = _spans(scene)
-    tagged = _tagged(spans)
-    spans |= dict.fromkeys(tagged, 1)
-    span = sum(spans.values())
-    if span > MAX_SPAN:
+    traffic = _Traffic(scene)
+    if traffic.span > MAX_SPAN:
         raise too_large(f"arrows that cross more than {MAX_SPAN:,} columns in all")
-    easy = span <= _EASY_SPAN
-    users = Counter(arrow.tail for arrow in scene.arrows)
-    pairs = Counter((arrow.tail, arrow.head) for arrow in scene.arrows)
-    feeders = Counter(arrow.head for arrow in scene.arrows if "leaf" not in arrow.tail.marks)
-    # The neurons of one layer all feed those of the next, and their arrows need room to cross.
-    dense = any(count > 1 and "neuron" in box.marks for box, count in feeders.items())
-    labelled = easy and any(arrow.label for arrow in scene.arrows)
-    # So do those of a kernel and an image, where several boxes share several operands.
-    shared = Counter(head for tail, head in pairs if users[tail] > 2)
-    tangled = labelled and sum(n > 2 for n in shared.values()) > 2
-    tangled = tangled and len(pairs) == len(spans) <= _MOST_TANGLED
-    labelled = labelled and not tangled
-    gap = 3.6 if tangled else 1 if dense or not easy else 0.3 if labelled else 0.45
-
-    graph = Digraph("gradients")
+    graph = Digraph("gradients", graph_attr=traffic.settings())
     graph.attr(rankdir="TB" if scene.spec.vertical else "LR", bgcolor=LIGHT["paper"], pad="0.15")
-    graph.attr(nodesep="0.4" if tangled else "0.22", ranksep=str(gap))
-    if not easy:
-        graph.attr(nslimit="0.2", mclimit="0.2")
-    if span > _CURVED_SPAN:
-        graph.attr(splines="line")
-    # Straight arrows can be traced through a crossing, where curved ones merge.
-    fans = any(arrow.label and users[arrow.tail] > 1 for arrow in scene.arrows)
-    if tangled or (dense and span == len(spans) and not fans):
-        tail, head = "sn" if scene.spec.vertical else "ew"
-        graph.attr(splines="line" if span == len(spans) else "polyline")
-        graph.attr("edge", tailport=tail, headport=head)
     graph.attr("node", shape="box", style="rounded,filled", fontname="Arial", margin="0.1,0.05")
     graph.attr("node", **_coloured({"color": "line", "fillcolor": "box", "penwidth": "1.1"}))
     graph.attr("edge", **_coloured({"color": "line", "fontcolor": "soft", "penwidth": "1.1"}))
     graph.attr("edge", fontname="Arial", fontsize="12", arrowsize="0.7")
+    if traffic.straight:
+        tail, head = "sn" if scene.spec.vertical else "ew"
+        graph.attr("edge", tailport=tail, headport=head)
     if caption and scene.caption:
         graph.attr(label=_table(scene.caption, caption=True), labeljust="l", fontname="Arial")
 
     for box in scene.boxes.values():
         look = _look(box, BOXES)
-        if easy and feeders[box] > 2 and "added" not in box.marks:
+        if traffic.easy and traffic.feeders[box] > 2 and "added" not in box.marks:
             look["ordering"] = "in"  # samples and neurons from top to bottom, as they are numbered
         width = (room or {}).get(box.id, 0)
         graph.node(box.id, _table(box.lines, dim="dim" in box.marks, room=width), **look)
     for arrow in scene.arrows:
-        look = _look(arrow, ARROWS)
-        if arrow.label:
-            look["label" if labelled else "xlabel"] = f" {arrow.label} "
-            look["class"] += " loose" * (not labelled)
-            # Between two arrows, a label could be either's, so it goes on its own.
-            parallel = labelled and pairs[arrow.tail, arrow.head] > 1
-            look["class"] += " inline" * (tangled or parallel)
-        if arrow in tagged:
-            look["weight"] = "0"  # so that the boxes stay in a line
-        elif not dense and "folded" in arrow.tail.marks and "leaf" not in arrow.tail.marks:
-            look["weight"] = "20"  # layers and time steps in a line; shared weights bend to them
-        tail = arrow.tail.id
-        if arrow in tagged:
-            tail, name = f"t{arrow.id}", arrow.tail.lines[0][1].partition(" = ")[0]
-            graph.node(tail, _table([("note", name)]), id=tail, shape="plain", style="")
-        graph.edge(tail, arrow.head.id, **look)
+        _add_arrow(graph, arrow, traffic)
     return graph
+
+
+def _add_arrow(graph: Digraph, arrow: Arrow, traffic: _Traffic) -> None:
+    look, tail = _look(arrow, ARROWS), arrow.tail.id
+    if arrow.label:
+        look["label" if traffic.labelled else "xlabel"] = f" {arrow.label} "
+        look["class"] += " loose" * (not traffic.labelled)
+        # Between two arrows, a label could be either's, so it goes on its own.
+        parallel = traffic.labelled and traffic.pairs[arrow.tail, arrow.head] > 1
+        look["class"] += " inline" * (traffic.tangled or parallel)
+    if arrow in traffic.tagged:
+        tail, name = f"t{arrow.id}", arrow.tail.lines[0][1].partition(" = ")[0]
+        graph.node(tail, _table([("note", name)]), id=tail, shape="plain", style="")
+        look["weight"] = "0"  # so that the boxes stay in a line
+    elif not traffic.dense and "folded" in arrow.tail.marks and "leaf" not in arrow.tail.marks:
+        look["weight"] = "20"  # layers and time steps in a line; shared weights bend to them
+    graph.edge(tail, arrow.head.id, **look)
 
 
 def _spans(scene: Scene) -> dict[Arrow, int]:
