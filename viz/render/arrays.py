@@ -39,16 +39,20 @@ class _Layout(NamedTuple):
     drawback: float
 
 
-def picture(scene: ArrayScene, *, caption: bool = True) -> Element:
+def picture(scene: ArrayScene, *, caption: bool = True, scrolls: bool = False) -> Element:
     """Return a scene as an SVG tree."""
-    return paint(scene.diagram, caption=caption)
+    return paint(scene.diagram, caption=caption, scrolls=scrolls)
 
 
-def paint(diagram: Diagram, *, caption: bool = True) -> Element:
-    """Return a diagram as an SVG tree, with as much detail as fits a screen."""
+def paint(diagram: Diagram, *, caption: bool = True, scrolls: bool = False) -> Element:
+    """Return a diagram as an SVG tree, with as much detail as fits a screen.
+
+    One that `scrolls` need not fit, so it is straight and has all the detail.
+    """
     lines = diagram.caption if caption else []
     across, below = caption_size(lines)
-    cards, placement, _ = _choose(_layouts(diagram), below)
+    layouts = _layouts(diagram, scrolls)
+    cards, placement, _ = next(layouts) if scrolls else _choose(layouts, below)
     left, top, right, bottom = placement.bounds()
     placement = placement.mapped(lambda x, y: (x - left + _MARGIN, y - top + _MARGIN))
     width, height = round(max(right, across)) + 2 * _MARGIN, round(bottom + below) + 2 * _MARGIN
@@ -81,7 +85,7 @@ def outline(diagram: Diagram) -> Digraph:
     return graph
 
 
-def _layouts(diagram: Diagram) -> Iterator[_Layout]:
+def _layouts(diagram: Diagram, scrolls: bool) -> Iterator[_Layout]:
     """Yield the ways to lay a diagram out, from the most to the least preferred."""
     # With one pitch for all, the heat maps show which shapes fit together.
     longest = max(max(as_matrix(x).shape) for box in diagram.boxes for x in box.grids.values())
@@ -89,7 +93,9 @@ def _layouts(diagram: Diagram) -> Iterator[_Layout]:
     labels = {arrow.id: _label_size(arrow) for arrow in diagram.arrows if arrow.lines}
     styles: dict[str, tuple[list[Card], dict[str, Point], bool, float]] = {}
     choices = list(product(_FEW.items(), sorted({diagram.vertical, True})))
-    if len(diagram.boxes) > _ONE_SCREEN:
+    if scrolls:
+        choices = choices[:1]
+    elif len(diagram.boxes) > _ONE_SCREEN:
         choices = [((max(_FEW), 1.0), True)]
     for (few, drawback), down in choices:
         cards = [Card(box, diagram.digits, few, pitch, flat=down) for box in diagram.boxes]

@@ -133,12 +133,13 @@ def _add_arrow(graph: Digraph, arrow: Arrow, traffic: _Traffic) -> None:
         look["label" if traffic.labelled else "xlabel"] = f" {arrow.label} "
         look["class"] += " loose" * (not traffic.labelled)
         # Between two arrows, a label could be either's, so it goes on its own.
-        parallel = traffic.labelled and traffic.pairs[arrow.tail, arrow.head] > 1
-        look["class"] += " inline" * (traffic.tangled or parallel)
+        beside = arrow in traffic.tagged or traffic.pairs[arrow.tail, arrow.head] > 1
+        look["class"] += " inline" * (traffic.tangled or (traffic.labelled and beside))
     if arrow in traffic.tagged:
         tail, name = f"t{arrow.id}", arrow.tail.lines[0][1].partition(" = ")[0]
         graph.node(tail, _table([("note", name)]), id=tail, shape="plain", style="")
-        look["weight"] = "0"  # so that the boxes stay in a line
+    elif traffic.tagged:
+        look["weight"] = "20"  # the boxes stay in a line, and the tags bend to them
     elif not traffic.dense and "folded" in arrow.tail.marks and "leaf" not in arrow.tail.marks:
         look["weight"] = "20"  # layers and time steps in a line; shared weights bend to them
     graph.edge(tail, arrow.head.id, **look)

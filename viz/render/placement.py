@@ -70,7 +70,7 @@ def bends(placement: Placement) -> Iterator[Placement]:
     cuts = [
         (sum(line[0][0] < cut < line[-1][0] for line in placement.arrows.values()), cut)
         for cut in {x - _RUN_IN for x, _, _, _ in parts}
-        if cut > left + 0.42 * width and not any(x < cut < x + w for x, _, w, _ in parts)
+        if 0.42 < (cut - left) / width < 0.8 and not any(x < cut < x + w for x, _, w, _ in parts)
     ]
     mirrored = placement.mapped(lambda x, y: (x, -y))
     for _, cut in sorted(cuts)[:_MOST_CUTS]:

@@ -10,7 +10,7 @@ Point = tuple[float, float]
 Rectangle = tuple[float, float, float, float]  # x, y, width, height
 
 SANS = "Arial, Helvetica, 'Liberation Sans', sans-serif"
-MONO = "Menlo, Consolas, 'DejaVu Sans Mono', 'Liberation Mono', monospace"
+MONO = "'DejaVu Sans Mono', Menlo, Consolas, 'Liberation Mono', monospace"
 NUMBER = re.compile(r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?")
 
 

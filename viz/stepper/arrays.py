@@ -34,7 +34,7 @@ _BY_HAND = 4  # terms that a quiz may ask a student to add up
 
 def play_arrays(scene: ArrayScene, quiz: bool) -> Playback:
     """Write the forward pass, and then the backward pass unless the scene has no gradients."""
-    layout, frames = picture(scene, caption=False), list(_forward(scene))
+    layout, frames = picture(scene, caption=False, scrolls=True), list(_forward(scene))
     table = [("from", "to", "rule", "shapes")]
     if not scene.spec.grads:
         return Playback(frames, lambda: layout, lambda: table, "<<<<")
