@@ -1,4 +1,5 @@
 import random
+import sys
 from types import SimpleNamespace
 from xml.etree.ElementTree import fromstring
 
@@ -90,3 +91,14 @@ def layer():
     A = np.tanh(Z)
     L = (A**2).sum() + 0.1 * (W**2).sum()
     return SimpleNamespace(X=X, W=W, b=b, Z=Z, A=A, L=L)
+
+
+@pytest.fixture
+def cairosvg():
+    try:
+        import cairosvg
+    except OSError:
+        if sys.platform == "linux":
+            raise
+        pytest.skip("CairoSVG needs the Cairo library, which Windows and macOS come without")
+    return cairosvg

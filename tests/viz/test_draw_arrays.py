@@ -7,7 +7,6 @@ import weakref
 from pathlib import Path
 from types import SimpleNamespace
 
-import cairosvg
 import numpy as np
 import pytest
 import torch
@@ -220,7 +219,7 @@ def test_a_mistake_is_marked_and_the_rules_are_kept_secret(see):
     assert "[{},{}]".format(*entry) in " ".join(picture.caption).replace(", ", ",")
 
 
-def test_labels_stay_text_in_every_format(hostile, see, tmp_path):
+def test_labels_stay_text_in_every_format(hostile, see, cairosvg, tmp_path):
     arrays = [autograd.array([1.0, 2.0], label=label) for label in hostile.labels]
     drawing = viz.draw(
         np.stack(arrays).sum(), fold="array", names=dict(zip(hostile.labels, arrays, strict=True))

@@ -7,7 +7,6 @@ import subprocess
 import sys
 from base64 import b64decode
 
-import cairosvg
 import numpy as np
 import pytest
 from IPython.core.formatters import DisplayFormatter
@@ -26,7 +25,7 @@ def ink(png, size=(60, 20)):
     return 255.0 - np.asarray(paper.convert("L").resize(size, Image.Resampling.BOX)).ravel()
 
 
-def test_cairosvg_draws_the_svg_and_our_png_shows_the_same(neuron, tmp_path):
+def test_cairosvg_draws_the_svg_and_our_png_shows_the_same(neuron, cairosvg, tmp_path):
     drawing = viz.draw(neuron.L, wrt=neuron.w)
     drawing.save(tmp_path / "g.png")
     theirs, ours = ink(cairosvg.svg2png(drawing.svg)), ink((tmp_path / "g.png").read_bytes())

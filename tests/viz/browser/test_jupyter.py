@@ -79,8 +79,8 @@ def lab(browser, tmp_path_factory):
         while "is running at" not in (home / "log").read_text():
             assert server.poll() is None and time.monotonic() < deadline, (home / "log").read_text()
             time.sleep(0.2)
-        info = json.loads((home / "JUPYTER_RUNTIME" / f"jpserver-{server.pid}.json").read_text())
-        yield Server(home, info["port"], token)
+        [info] = home.glob("JUPYTER_RUNTIME/jpserver-*.json")
+        yield Server(home, json.loads(info.read_bytes())["port"], token)
     finally:
         server.terminate()
         with suppress(subprocess.TimeoutExpired):  # it can hang on a kernel that is just starting
@@ -185,7 +185,7 @@ def test_jupyter_keeps_its_own_keys(page, lab):
     click_picture(stepper)
     with page.expect_response(lambda r: r.request.method == "PUT" and "contents/keys" in r.url):
         page.keyboard.press("Control+s")
-    assert "stepgrad-stepper" in (lab.home / "keys.ipynb").read_text()
+    assert "stepgrad-stepper" in (lab.home / "keys.ipynb").read_text("utf-8")
 
     page.keyboard.press("Escape")
     page.keyboard.press("b")  # a new cell below
