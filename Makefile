@@ -1,4 +1,5 @@
 # Each target installs what it needs into .venv, the first time that it runs.
+# For Windows, docs/installing.md has the commands without make.
 PYTHON ?= python3
 BIN = .venv/bin
 
@@ -33,5 +34,7 @@ bench: .venv/bench.installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
 	touch $@
 
+# A .venv made by an older Python, such as the one that comes with macOS, would be in the way.
 $(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "stepgrad needs Python 3.11 or later. Name one, as in: make $(MAKECMDGOALS) PYTHON=python3.13")'
 	$(PYTHON) -m venv .venv
