@@ -1,5 +1,6 @@
 """The code in the README, the docs and examples/ runs, and gives what is promised."""
 
+import os
 import re
 import subprocess
 import sys
@@ -15,11 +16,12 @@ PAGES = {
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
-def run(script, folder):
-    command = [sys.executable, "-X", "utf8", script]
-    done = subprocess.run(command, cwd=folder, capture_output=True, encoding="utf-8")
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+def run(script, folder, encoding="cp1252"):
+    """Return what a script prints. On Windows, output that is redirected is in cp1252."""
+    env = os.environ | {"PYTHONIOENCODING": encoding}
+    done = subprocess.run([sys.executable, script], cwd=folder, env=env, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode(encoding)
+    return done.stdout.decode("utf-8")
 
 
 def accuracy(output):
@@ -30,7 +32,7 @@ def accuracy(output):
 def test_a_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     (tmp_path / "page.py").write_text("\n".join(BLOCK.findall(PAGES[page])), encoding="utf-8")
-    run("page.py", tmp_path)
+    run("page.py", tmp_path, "utf-8")
 
 
 def test_links_lead_to_files():
@@ -44,7 +46,7 @@ def test_the_demo_trains_steps_draws_and_checks(tmp_path):
     assert accuracy(output) >= 96
     assert "∂L/∂w +=" in output and "lacks the factor x" in output
     tags = [ElementTree.parse(path).getroot().tag for path in tmp_path.glob("out/*.svg")]
-    assert tags == ["{http://www.w3.org/2000/svg}svg"] * 3
+    assert tags == ["{http://www.w3.org/2000/svg}svg"] * 5
 
 
 @pytest.mark.parametrize(
