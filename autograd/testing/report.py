@@ -33,10 +33,12 @@ class Report:
 
 @dataclass(frozen=True, repr=False)
 class Mistake:
-    """One wrong derivative. It prints as a sentence, and `viz.draw` shows where it is.
+    """One mistake in a derivative. It prints as its message, and `viz.draw` shows where it is.
 
-    `kind` is "swapped", "sign", "missing-path", "missing-factor", "constant-factor", "wrong-rule"
-    or "unknown".
+    `line` and `filename` give the wrong line of the answer's code, or are None if it is not known.
+    `kind` is "swapped", "sign", "missing-path", "missing-factor", "constant-factor", "wrong-rule",
+    "transpose", "wrong-axis", "overwritten", "wrong-array", "wrong-index", "wrong-shape" or
+    "unknown".
     """
 
     variable: str
@@ -59,7 +61,7 @@ class Mistake:
 
 
 class DerivativeError(AssertionError):
-    """A derivative is wrong. `mistakes` holds a `Mistake` for each variable at fault."""
+    """A derivative is wrong. `mistakes` holds at least one for each variable at fault."""
 
     def __init__(self, message: str, mistakes: Iterable[Mistake] = ()) -> None:
         super().__init__(message)

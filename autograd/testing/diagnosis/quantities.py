@@ -1,7 +1,7 @@
 """f's graph as its author thinks of it: arrays, and the single numbers that belong to none."""
 
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from typing import NamedTuple
 from autograd.arrays import ArrayGraph, Variable
 from autograd.arrays.groups import Group
 from autograd.arrays.variables import group_of
+from autograd.graph import is_constant
 from autograd.testing.inputs.arguments import Shape
 from autograd.testing.numerics.slopes import Slopes
 from autograd.value import Value
@@ -59,11 +60,11 @@ class Link:
     edges: list[Edge]
     is_formula: bool = False
 
-    @property
+    @cached_property
     def is_entrywise(self) -> bool:
-        return (
-            len({edge.node for edge in self.edges}) == len(self.edges) == len(self.source.entries)
-        )
+        """Whether each entry of the target depends on one of the source, and that on its own."""
+        nodes, operands = ({edge[end] for edge in self.edges} for end in (0, 1))
+        return len(nodes) == len(operands) == len(self.edges)
 
 
 def quantities_of(
@@ -76,53 +77,51 @@ def quantities_of(
         repeats[what] += 1
         return hash((what, repeats[what]))
 
-    arrays: list[Quantity] = []
-    owners: dict[Value, Quantity] = {}
-    for v in calls.variables if calls else ():
-        if v.gradient is not None and all(isinstance(x, Value) for x in v.entries.flat):
-            name = v.name if v.site.target or v.name in names or not v.links else ""
-            call = group_of(v.entries.flat[0]) if v.links else None
-            origin = (call.name, call.site.line, call.site.operands, v.site.line) if call else name
-            arrays.append(
-                Quantity(key(origin, v.shape), list(v.entries.flat), v.shape, name, v, origin)
-            )
-            owners = dict.fromkeys(v.entries.flat, arrays[-1]) | owners
+    variables = [x for x in calls.variables if x.gradient is not None] if calls else []
+    arrays = [_array(x, names, key) for x in variables if not any(map(is_constant, x.entries.flat))]
+    owners = {x: q for q in reversed(arrays) for x in q.entries}  # a slice only borrows its entries
+    given = {x: name for name, x in names.items() if isinstance(x, Value)}
 
-    given = {x: name for name, x in reversed(list(names.items())) if isinstance(x, Value)}
     finished: dict[Quantity, int] = {}
-    nearest: dict[Value, dict[Value, float]] = {}  # for a node inside a call, its slopes
-    links: dict[tuple[Quantity, Hashable], Link] = {}
+    inside: dict[Value, dict[Value, float]] = {}  # for a node within a call, its slopes
+    links: dict[Hashable, Link] = {}
     for time, node in enumerate(slopes.nodes):
         edges = [
-            Edge(node, x, slope * inner, None if operand in nearest else position)
+            Edge(node, x, slope * inner, None if operand in inside else position)
             for position, operand, slope, _ in slopes.edges.get(node, ())
-            for x, inner in nearest.get(operand, {operand: 1.0}).items()
+            for x, inner in inside.get(operand, {operand: 1.0}).items()
         ]
         if node not in owners and node.op and group_of(node):
-            nearest[node] = {edge.operand: edge.slope for edge in _merged(edges)}
+            inside[node] = {edge.operand: edge.slope for edge in _merged(edges)}
             continue
         if node not in owners:
-            operands = (
-                (owners[x].key, owners[x].index[x]) if x in owners else isinstance(x, Value) or x
-                for x in node.operands
-            )
             name = given.get(node) or str(node.label or "")
-            owners[node] = Quantity(
-                key(node.op or name, *operands), [node], (), name, None, node.op
-            )
+            operands = ((owners[x].key, owners[x].index[x]) for _, x, _, _ in edges)
+            what = node.op or name, *operands, *filter(is_constant, node.operands)
+            owners[node] = Quantity(key(*what), [node], name=name, origin=node.op)
         target = owners[node]
         finished[target] = time
+        # A single number keeps a link for each operand, so that x·x has two.
         for edge in _merged(edges) if target.variable else edges:
-            source = owners[edge.operand]
-            which = source if target.variable else (edge.position, source)
+            source, position = owners[edge.operand], None if target.variable else edge.position
             if source is not target:  # as it may be in a running sum
-                if (target, which) not in links:
-                    side = len(target.links) if target.variable else edge.position
-                    links[target, which] = Link(target, source, side, [])
-                    target.links.append(links[target, which])
+                if (target, source, position) not in links:
+                    side = len(target.links) if position is None else position
+                    links[target, source, position] = link = Link(target, source, side, [])
+                    target.links.append(link)
                     source.users.append(target)
-                links[target, which].edges.append(edge)
+                links[target, source, position].edges.append(edge)
     return sorted(finished, key=finished.__getitem__) + [x for x in arrays if x not in finished]
+
+
+def _array(variable: Variable, names: Mapping[str, object], key: Callable[..., int]) -> Quantity:
+    entries, site = list(variable.entries.flat), variable.site
+    is_named = site.target or variable.name in names or not variable.links
+    origin: Hashable = (site.line, site.expression) if variable.links else variable.name
+    if variable.links and (call := group_of(entries[0])):
+        origin = origin, call.name, call.site.line, call.site.operands
+    name = site.target or variable.name if is_named else ""  # h, where a drawing has h₁ and h₂
+    return Quantity(key(origin, variable.shape), entries, variable.shape, name, variable, origin)
 
 
 def formulas_of(quantities: list[Quantity]) -> list[Link]:
@@ -141,7 +140,8 @@ def formulas_of(quantities: list[Quantity]) -> list[Link]:
             if (edges := _composed(parts)) is None:
                 break
             link = dominators[q][source] = Link(q, source, ("formula", distance), edges, True)
-            if q.shape == source.shape and any(inner for _, inner in parts):
+            is_alike = q.shape == source.shape or (q.shape and link.is_entrywise)
+            if is_alike and any(inner for _, inner in parts):
                 found.append(link)
     return found
 

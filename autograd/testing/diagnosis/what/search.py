@@ -61,20 +61,23 @@ class _Search:
         self.formulas = [unit for unit in units if self._link(unit).is_formula]
 
     def diagnoses(self) -> Iterator[Diagnosis]:
+        # In scalar code each op is a step of its own, and a formula of several is a last resort.
         formulas = [unit for unit in self.formulas if self._link(unit).is_entrywise]
-        named = [x for x in formulas if self.has_arrays and all(_ends_named(self._link(x)))]
+        named = [unit for unit in formulas if all(_ends_named(self._link(unit)))]
+        others = [unit for unit in formulas if unit not in named]
+        steps = named + self.units + others if self.has_arrays else self.units
         yield from self._signs()
         yield from self._paths()
-        yield from self._factors(named + self.units)
+        yield from self._factors(steps)
         yield from self._constants()
-        yield from self._rules(named + self.units)
+        yield from self._rules(steps)
         yield from self._pairs()
-        others = [unit for unit in formulas if unit not in named]
         yield from self._factors_on_one_path()
-        yield from self._factors(others)
-        yield from self._rules(others)
         if self.has_arrays:
             yield from self._misuses()
+        else:
+            yield from self._factors(formulas)
+            yield from self._rules(formulas)
 
     def _link(self, unit: Unit) -> Link:
         return next(iter(unit.values()))[0]
@@ -124,7 +127,7 @@ class _Search:
             yield Diagnosis("missing-path", text)
         yield from self._statistics()
         for unit in self.formulas if self.has_arrays else ():
-            if self.fit.explains(unit, changes.diagonal):
+            if not self._link(unit).is_entrywise and self.fit.explains(unit, changes.diagonal):
                 yield self._found("missing-path", unit, self._words(unit).diagonal())
         for unit in self.units:
             if self.fit.explains(unit, changes.dropped):

@@ -113,6 +113,8 @@ class ArrayWords(Words):
         self.operand = called(link.source) or self.operand
         self.result = called(link.target) or self.result
         self.whole = line_around(link.target) or f"`{self.result}`"
+        if _is_checkers(link.target):
+            self.whole = self.result
         self.side = ""
 
     def text(self, x: Value | float) -> str:
@@ -168,7 +170,7 @@ def line_of(q: Quantity) -> str:
     if not q.variable or not q.links or _is_checkers(q):
         return ""
     site = q.call.site if q.call and not q.variable.source else q.variable.site
-    source = q.variable.source if q.name else site.expression
+    source = q.variable.source.replace(q.variable.name, q.name, 1) if q.name else site.expression
     return f"`{source}`" if 0 < len(source) <= _WIDTH else ""
 
 

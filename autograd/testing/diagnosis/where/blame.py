@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from autograd.testing.diagnosis.where.cures import Cure, Search
-from autograd.testing.diagnosis.where.edits import MEAN, SUM
+from autograd.testing.diagnosis.where.edits import MEAN, OTHER, SUM
 from autograd.testing.diagnosis.where.flow import Result
 from autograd.testing.diagnosis.where.truths import Key, Status
 
@@ -20,7 +20,7 @@ class Verdict:
 
 def blame(search: Search) -> Verdict:
     """Prefer an edit, which shows what is wrong, to a true array, which only shows that it is."""
-    replacements = _fullest(search.substitutions())
+    replacements = _fullest(x for x in search.substitutions() if not _is_bystander(search, x))
     verdict = _by_replacements(search, replacements)
     if verdict.certain and not search.has_arrays:
         return verdict  # the slips that edits tell apart are those of array code
@@ -37,8 +37,9 @@ def _edits(search: Search, verdict: Verdict) -> Iterator[Cure]:
     """Yield curing edits, from the likeliest place to the least likely."""
     suspects = search.suspects()
     if verdict.cures and search.is_final(last := verdict.cures[-1]):
-        later = {x.statement for x in search.results if x.onset > last.onset} - {last.statement}
-        suspects = {x: status for x, status in suspects.items() if x not in later}
+        earlier = {last.statement, *(x.statement for x in _before(search, last))}
+        others = {x.statement for x in search.results} - earlier
+        suspects = {x: status for x, status in suspects.items() if x not in others}
     cleared = [x for x in reversed(suspects) if suspects[x] == Status.RIGHT]
     for statement in suspects:
         if statement not in cleared:
@@ -58,11 +59,13 @@ def _fullest(found: Iterable[Cure]) -> list[Cure]:
 
 def _by_edit(search: Search, cure: Cure, replacements: list[Cure]) -> Verdict:
     assert cure.edit
-    # A factor that is missing on one line can be made up for by an edit to a later one.
+    # A missing factor or a wrong value on one line can be made up for by an edit to a later one.
     for other in replacements if cure.edit.slip not in (MEAN, SUM) else ():
         is_earlier = other.onset < cure.onset and other.statement is not cure.statement
         if is_earlier and other.is_rescaling and other.status < Status.RIGHT:
             return Verdict([other, cure], certain=_changes_scale(search, other))
+        if is_earlier and cure.edit.slip == OTHER and other.wanted and other.wanted.role == "value":
+            return Verdict([other])
     cure.substitute = next((x.substitute for x in replacements if x.result is cure.result), None)
     return Verdict([cure])
 
@@ -80,14 +83,23 @@ def _by_replacements(search: Search, cures: list[Cure]) -> Verdict:
         last, stray = cures[k - 1], cures[k]
         assert last.result
         role = last.result.truth.role if last.result.truth else None
-        # A bare copy, or one path's share of a gradient, is seldom all that was meant.
-        is_idle = role == "contribution" or (last.result.is_copy and role != "slope")
-        if role == "contribution" or not _is_named_for(search, last, last.result.truth):
-            if is_idle or _is_named_for(search, last, last.wanted):
+        if role == "contribution" or _is_named_for(search, last, last.wanted):
+            return Verdict([last])
+        if not _is_named_for(search, last, last.result.truth):
+            if last.result.is_copy and role != "slope":  # seldom all that was meant
                 return Verdict([last])
             if stray.wanted != last.wanted:  # the missing step would fit on either line
                 return Verdict([last, stray], certain=False)
     return Verdict([cures[k]], certain=not doubts_before(search, cures[k]))
+
+
+def _is_bystander(search: Search, cure: Cure) -> bool:
+    """Tell whether a line gives the value of f that it means to, and a later one needs another."""
+    result = cure.result
+    if not result or cure.status < Status.RIGHT or not cure.wanted or cure.wanted.role != "value":
+        return False
+    is_gradient = result.truth is not None and result.truth.role == "gradient"
+    return not result.is_copy and (is_gradient or _is_named_for(search, cure, result.truth))
 
 
 def _gives_true_array(cure: Cure) -> bool:
@@ -117,6 +129,6 @@ def _is_named_for(search: Search, cure: Cure, key: Key | None) -> bool:
     """Tell whether a result is named after a variable of f, as dZ is after Z. This breaks ties."""
     if key is None or cure.result is None:
         return False
-    name = re.escape(search.trial.snapshots[0].quantities[key.quantity].name.rstrip("₀₁₂₃₄₅₆₇₈₉"))
+    name = re.escape(search.trial.snapshots[0].quantities[key.quantity].name)
     pattern = rf"(^|[\W_])(d|g|grad|delta)?{name}($|[\W_])"
     return bool(name and re.search(pattern, cure.result.name, re.IGNORECASE))

@@ -16,8 +16,6 @@ from autograd.testing.diagnosis.where.truths import Key, Status, Substitute
 from autograd.testing.inputs.arguments import Floats
 from autograd.testing.numerics.marking import Marks
 
-_BACKWARD = ("gradient", "contribution")
-
 
 @dataclass(eq=False)
 class Cure:
@@ -66,7 +64,7 @@ class Search:
             substitutes = list(dict.fromkeys(truths.substitutes(result.arrays, in_place)))
             if result.status == Status.RIGHT and not result.is_copy:
                 # With a slope slipped into it, one of f's values could cure a later line.
-                substitutes = [x for x in substitutes if x.key and x.key.role in _BACKWARD]
+                substitutes = [x for x in substitutes if x.key and x.key.role != "slope"]
             cures = []
             for substitute in self._rescaled(result, [Substitute(), *substitutes]):
                 patch = Patch(substitutes=((result.site, substitute),))
@@ -147,10 +145,9 @@ class Search:
             if statement not in self.trial.patch.edits:
                 # A result that is overwritten bears on nothing, and that may be the mistake.
                 statuses[statement] = min(bearing, default=Status.RIGHT)
-        onsets = {x.statement: x.onset for x in reversed(self.results) if x.status < Status.RIGHT}
-        # Plain data is the least likely to be wrong.
-        data = {x.statement for x in self.results if x.status > Status.DOUBTFUL and not x.truth}
-        data -= {x.statement for x in self.results if x.status == Status.DOUBTFUL}
+        doubted = [x for x in self.results if x.status < Status.RIGHT]
+        onsets = {x.statement: x.onset for x in reversed(doubted)}
+        data = {x.statement for x in doubted} - {x.statement for x in doubted if not x.is_data}
         order = sorted(statuses, key=lambda x: (x in data, onsets.get(x, 0)))
         return {statement: statuses[statement] for statement in order}
 
@@ -191,8 +188,9 @@ class Search:
         early = [x for x in self.results if x.status < Status.RIGHT and x.statement in suspects]
         for result in [x for x in early if any(not y.relay for y in x.feeds)][:3]:
             for edit in self.editor(result.statement).edits():
-                # An answer is free to scale its gradients until the end.
-                if edit.slip.kind not in ("constant-factor", "unknown"):
+                # A right line can be edited into some other gradient too, so ask for more.
+                is_stray = result.status == Status.DOUBTFUL and edit.slip.kind != "constant-factor"
+                if is_stray or edit.slip.kind == "sign":
                     patch = Patch(edits={result.statement: edit.statement})
                     if all(self._gives_gradient(result, patch, x) for x in self.trial.snapshots):
                         yield Cure(result.statement, result, patch, set(), edit)

@@ -173,8 +173,6 @@ class Editor:
         elif not in_index and not isinstance(node, ast.Tuple | ast.List | ast.Slice | ast.Starred):
             if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add | ast.Sub):
                 yield from self._terms(node)
-            if node in self.results and self.is_real:
-                yield SIGN, f"-{code}"
             if isinstance(self.node, ast.AugAssign) and node is self.node.value and self.is_real:
                 yield from ((slip, f"{code} {factor}") for slip, factor in self._factors())
 

@@ -30,6 +30,7 @@ class Result:
     truth: Key | None  # the true array that it is, or resembles
     onset: int  # when it first gave something that is not known to be right
     relay: bool  # it only hands on what another line worked out
+    is_data: bool  # it is the same at every point
     feeds: set["Result"] = field(default_factory=set)
     reaches: set[Marks] = field(default_factory=set)
 
@@ -95,13 +96,14 @@ class Flow:
         status = min(status for point in verdicts for status, _ in point)
         if updated(node):  # a sum that is built up is judged when it is whole
             status = min(point[-1][0] for point in verdicts if point)
-        if all(list(map(same, arrays, x[site])) == [True] * len(arrays) for x in self.records):
-            status = max(status, Status.PLAUSIBLE)  # it is data
+        is_data = all(all(map(same, arrays, record[site])) for record in self.records)
+        status = max(status, Status.PLAUSIBLE) if is_data else status
         times = zip(self.probe.times[site], verdicts[0], strict=False)
         onset = next((t for t, (x, _) in times if x < Status.RIGHT), self.probe.times[site][0])
         called = isinstance(expression, ast.Call) and site in self.probe.relays
         relay = called or _is_local(expression, statement)
-        return Result(site, statement, expression, arrays, status, verdicts[0][-1][1], onset, relay)
+        truth = verdicts[0][-1][1]
+        return Result(site, statement, expression, arrays, status, truth, onset, relay, is_data)
 
     def _disturb(self, result: Result) -> None:
         def disturbed(_: int, x: Any) -> Any:

@@ -69,7 +69,7 @@ def _one_by_one(trial: Trial) -> Iterator[tuple[Marks, Location]]:
     pending = [marks for marks in trial.marked if marks.failed and marks not in right]
     while pending and not trial.is_late:
         search, verdict = _earliest(trial, pending, right)
-        is_settled = verdict.certain and (verdict.cures[0].edit or not search.has_arrays)
+        is_settled = any(cure.edit for cure in verdict.cures) or not search.has_arrays
         if not is_settled and (both := _two(search, right)):
             first, search, verdict = both
             yield search.target, first

@@ -49,7 +49,10 @@ class Truths:
                 parts: dict[Any, float] = defaultdict(float)
                 for edge in edges:
                     parts[edge.operand] += gradients[edge.node] * edge.slope
-                self.arrays[Key("contribution", q.key, link.side)] = _laid_out(link.source, parts)
+                layout = link.source
+                if link.is_entrywise and q.shape and len(edges) < len(layout.entries):  # a slice
+                    layout, parts = q, {edge.node: parts[edge.operand] for edge in edges}
+                self.arrays[Key("contribution", q.key, link.side)] = _laid_out(layout, parts)
             if len(slopes := {edge.node: edge.slope for edge in edges}) == len(edges):
                 self.arrays[Key("slope", q.key, link.side)] = _laid_out(q, slopes)
 
@@ -68,7 +71,7 @@ class Truths:
             if self.arrays[key].size == x.size
         ]
         for key, y in alike:
-            if _equal(flat, y):
+            if _equal(flat, y) and not self._is_rescaled(key):
                 whole = key.role in ("value", "gradient") and not np.isin(x, (0, 1)).all()
                 return Status.RIGHT if whole else Status.PLAUSIBLE, key
         for key, y in alike if x.size > 1 else ():
@@ -79,6 +82,15 @@ class Truths:
         places = np.searchsorted(self._numbers, flat - 1e-9 * abs(flat)) % len(self._numbers)
         found = np.allclose(self._numbers[places], flat, rtol=1e-8, atol=0)
         return Status.PLAUSIBLE if found else Status.DOUBTFUL, None
+
+    def _is_rescaled(self, key: Key) -> bool:
+        """Tell whether this is the gradient of a nameless -z or z / N. A slip on z gives it too."""
+        q = self.snapshot.quantities[key.quantity]
+        slopes = {edge.slope for link in q.links for edge in link.edges}
+        is_scaling = (
+            len(q.links) == len(slopes) == 1 and q.links[0].is_entrywise and 1 not in slopes
+        )
+        return key.role == "gradient" and not q.name and is_scaling and len(q.entries) > 1
 
     def substitutes(self, results: list[Floats], in_place: bool) -> Iterator["Substitute"]:
         """Yield the true arrays that could stand for a site's results, one for each time it ran."""
@@ -109,10 +121,11 @@ class Truths:
         def rank(key: Key) -> tuple[int, bool]:
             return get_args(Role).index(key.role), not quantities[key.quantity].name
 
+        latest_first = reversed(self.arrays)
         best: dict[Hashable, Key] = {}
         return {
             key: best.setdefault((x.shape, (x.round(12) + 0.0).tobytes()), key)
-            for key in sorted([*self.arrays][::-1], key=rank)
+            for key in sorted(latest_first, key=rank)
             for x in [self.arrays[key]]
         }
 
