@@ -121,7 +121,8 @@ class Pass(Problem):
 
     def upstream(self, point: Point) -> dict[str, Floats | float]:
         """Draw the gradients of the outputs: of either sign, and not near 0."""
-        rng, gradients = np.random.default_rng([point.seed, 1]), {}
+        rng = np.random.default_rng([point.seed, 1])
+        gradients: dict[str, Floats | float] = {}
         for name, shape in zip(self.upstream_names, self.upstream_shapes, strict=False):
             drawn = rng.uniform(-1.5, 1.5, shape or None)
             gradients[name] = drawn + 0.3 * np.sign(drawn)

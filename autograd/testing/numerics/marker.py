@@ -106,7 +106,8 @@ class Marker:
         problem, point, exact = self.problem, run.point, Slopes(run)
         for node in filter(graph.is_home_made, exact.nodes):
             graph.slopes(node)  # raises, and says how to declare the op
-        problem.graphs.add(hash(tuple(map(_outline, exact.nodes))))
+        if not point.seed:  # else the constants differ though f does not branch
+            problem.graphs.add(hash(tuple(map(_outline, exact.nodes))))
         low, high = self.bounds(exact)
         always, every = (8, 3) if len(exact.nodes) < 50 else (2, 7)  # f itself is tested so often
         due = self.used < always or self.used % every == 0 or not problem.free

@@ -2,6 +2,7 @@
 
 import math
 from collections import namedtuple
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +12,11 @@ import autograd
 from autograd.testing import DerivativeError, check_backward, check_derivative
 
 pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture
+def mistake(mistake):
+    return partial(mistake, locate=False)  # these tests are about the verdict
 
 
 def affine(x, w, b):

@@ -1,6 +1,7 @@
 """Homework in the forms that courses set: losses, dicts, inner variables, formulas and numbers."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pytest
@@ -11,6 +12,12 @@ from autograd import Value, sigmoid, sin
 from autograd.testing import DerivativeError, check_derivative
 
 pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture
+def mistake(mistake):
+    return partial(mistake, locate=False)  # these tests are about the verdict
+
 
 rng = np.random.default_rng(0)
 X, Y = rng.normal(size=(4, 3)), rng.normal(size=(4, 2))
@@ -86,7 +93,7 @@ def backprop(W1, W2, slope=lambda a: 1 - a**2):
 
 def wrong_variables(*arguments, **options):
     with pytest.raises(DerivativeError) as caught:
-        check_derivative(*arguments, **options)
+        check_derivative(*arguments, **options, locate=False)
     return [mistake.variable for mistake in caught.value.mistakes]
 
 
@@ -263,7 +270,7 @@ def by_torchs_autograd(W1, W2):
 def test_float32_and_pytorch(answer):
     for seed in range(3):
         assert check_derivative(net, answer, shapes=NET, seed=seed).variables == ("W1", "W2")
-    off = wrong_variables(lambda W1, W2: 1.002 * net(W1, W2), answer, shapes=NET, locate=False)
+    off = wrong_variables(lambda W1, W2: 1.002 * net(W1, W2), answer, shapes=NET)
     assert off == ["W1", "W2"]
 
 
