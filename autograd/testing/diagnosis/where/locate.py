@@ -56,12 +56,10 @@ def _can_be_copied(trial: Trial) -> bool:
     if not trial.snapshots:
         return False
     first = trial.snapshots[0]
-    try:
-        claims, probe = trial.run(first)
-    except Exception:  # it reaches something that has no copy, such as an open file
-        return False
+    claims, probe = trial.run(first)
+    finished = 0 < probe.clock <= trial.sandbox.steps
     trial.sandbox.steps = 1000 + 10 * probe.clock
-    return probe.clock > 0 and all(same(x, m.claim(first.point)) for m, x in claims.items())
+    return finished and all(same(x, m.claim(first.point)) for m, x in claims.items())
 
 
 def _one_by_one(trial: Trial) -> Iterator[tuple[Marks, Location]]:

@@ -56,8 +56,8 @@ class Trial:
             copier = self.sandbox.copier(patch.edits, probe)
             returned = self.answer(snapshot.point, copier(self.answer.given))
             probe.largest = max(probe.largest, copier.largest)
-        except (OverBudget, SystemExit, SyntaxError):
-            pass
+        except (OverBudget, SystemExit, Exception):
+            pass  # an edit may not compile or may break the set-up, and an open file has no copy
         read = {m: m.question.read(returned.get(m.question.key)) for m in self.marked}
         return read, probe
 
