@@ -8,8 +8,15 @@ import numpy as np
 
 from autograd.arrays import ArrayGraph, array_graph, uses_arrays
 from autograd.graph import sweep
-from autograd.testing.diagnosis.quantities import Link, Quantity, formulas_of, quantities_of
+from autograd.testing.diagnosis.quantities import (
+    Link,
+    Quantity,
+    formulas_of,
+    mark_added,
+    quantities_of,
+)
 from autograd.testing.inputs.arguments import Floats, Mask
+from autograd.testing.inputs.layers import Pass
 from autograd.testing.inputs.problem import Problem
 from autograd.testing.inputs.questions import Fault
 from autograd.testing.inputs.variables import Point
@@ -27,7 +34,7 @@ class Snapshot:
     def __init__(self, problem: Problem, point: Point, precision: Precision) -> None:
         run, self.names = problem.trace(point)
         self.point, self.slopes = point, Slopes(run, precision)
-        self.has_arrays = uses_arrays(self.slopes.nodes)
+        self.has_arrays, self._is_pass = uses_arrays(self.slopes.nodes), isinstance(problem, Pass)
 
     def graph(self, every_call: bool = False) -> ArrayGraph:
         return array_graph(self.slopes.run.outputs, self.names, every_call=every_call)
@@ -35,7 +42,10 @@ class Snapshot:
     @cached_property
     def quantities(self) -> dict[int, Quantity]:
         calls = self.graph(every_call=True) if self.has_arrays else None
-        return {q.key: q for q in quantities_of(self.slopes, calls, self.names)}
+        quantities = quantities_of(self.slopes, calls, self.names)
+        if self._is_pass:
+            mark_added(next(q for q in quantities if self.slopes.run.outputs[0] in q.index))
+        return {q.key: q for q in quantities}
 
     @cached_property
     def links(self) -> list[Link]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from autograd import ops
 from autograd.arrays import ArrayGraph, Variable
 from autograd.arrays.groups import Group
 from autograd.arrays.variables import group_of
@@ -28,6 +29,7 @@ class Quantity:
     name: str = ""  # of the variable that holds it, if any
     variable: Variable | None = None
     origin: Hashable = None  # the expression that gave it, which a loop may run many times
+    is_added: bool = False  # it is no part of f, but of the Σ upstream·output that is put after it
     links: list["Link"] = field(default_factory=list)  # to its operands
     users: list["Quantity"] = field(default_factory=list)
 
@@ -122,6 +124,13 @@ def _array(variable: Variable, names: Mapping[str, object], key: Callable[..., i
         origin = origin, call.name, call.site.line, call.site.operands
     name = site.target or variable.name if is_named else ""  # h, where a drawing has h₁ and h₂
     return Quantity(key(origin, variable.shape), entries, variable.shape, name, variable, origin)
+
+
+def mark_added(q: Quantity) -> None:
+    """Mark the sums and products that make one number of a forward pass's outputs."""
+    q.is_added, q.name = True, ""
+    for link in q.links if q.entries[0].op is not ops.mul else ():
+        mark_added(link.source)
 
 
 def formulas_of(quantities: list[Quantity]) -> list[Link]:

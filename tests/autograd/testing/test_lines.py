@@ -139,6 +139,19 @@ def test_an_error_is_traced_to_the_line_that_caused_it():
     assert {x.line for x in caught.value.mistakes} == {line_of(backward, "= cache")}
 
 
+def test_an_error_with_no_cure_is_placed_where_it_was_raised():
+    [found, _] = mistakes(layer, edited(("(1 - A)", "(1 - B)")), shapes=SHAPES)
+    assert found.line == 5 and "NameError" in str(found)
+
+
+def test_a_forgotten_upstream_gradient():
+    def backward(dout, x):
+        return 1 - np.tanh(x) ** 2
+
+    with pytest.raises(DerivativeError, match="lacks the upstream gradient"):
+        check_backward(lambda x: (np.tanh(x), x), backward, shapes={"x": 3})
+
+
 def test_repeated_indices():
     def answer(E):
         dE = np.zeros((3, 3))

@@ -113,7 +113,7 @@ class ArrayWords(Words):
         self.operand = called(link.source) or self.operand
         self.result = called(link.target) or self.result
         self.whole = line_around(link.target) or f"`{self.result}`"
-        if _is_checkers(link.target):
+        if link.target.is_added:
             self.whole = self.result
         self.side = ""
 
@@ -134,7 +134,7 @@ class ArrayWords(Words):
         return text + self.whole + f" for {self.operand}" * several
 
     def factor(self, secret: bool) -> str:
-        if _is_checkers(self.link.target):
+        if self.link.target.is_added:
             return "the upstream gradient"
         slopes = {edge.slope for edge in self.link.edges}
         for n in self.counts if len(slopes) == 1 and not secret else ():
@@ -156,7 +156,7 @@ def counts_in(snapshot: Snapshot) -> set[int]:
 
 def named_user(q: Quantity) -> Quantity:
     """Return the variable that a quantity is worked out for, or f's result."""
-    while not q.name and q.users and not _is_checkers(q.users[0]):
+    while not q.name and q.users and not q.users[0].is_added:
         q = q.users[0]
     return q
 
@@ -167,23 +167,18 @@ def line_around(q: Quantity) -> str:
 
 def line_of(q: Quantity) -> str:
     """Quote the line of f that gives a variable, if it is known and short."""
-    if not q.variable or not q.links or _is_checkers(q):
+    if not q.variable or not q.links or q.is_added:
         return ""
     site = q.call.site if q.call and not q.variable.source else q.variable.site
     source = q.variable.source.replace(q.variable.name, q.name, 1) if q.name else site.expression
     return f"`{source}`" if 0 < len(source) <= _WIDTH else ""
 
 
-def _is_checkers(q: Quantity) -> bool:
-    """Tell whether a call is no part of f, but of the Σ upstream·output that is put after it."""
-    return q.call is not None and q.call.site.function == "check_backward"
-
-
 def called(q: Quantity) -> str:
     """Return an array's name, or else its expression."""
     if q.name or not q.call:
         return q.name
-    if _is_checkers(q):
+    if q.is_added:
         return "the output"
     site, name = q.call.site, q.call.name
     if site.function:

@@ -14,7 +14,7 @@ from autograd.testing.diagnosis.where.cures import Cure, Search
 from autograd.testing.diagnosis.where.edits import OTHER, Slip
 from autograd.testing.diagnosis.where.flow import Flow, Result
 from autograd.testing.diagnosis.where.sandbox import silence
-from autograd.testing.diagnosis.where.source import Statement
+from autograd.testing.diagnosis.where.source import Source, Statement
 from autograd.testing.diagnosis.where.trial import Patch, Trial, same
 from autograd.testing.diagnosis.where.truths import Key, Status
 from autograd.testing.inputs.arguments import Floats
@@ -36,6 +36,9 @@ class Location:
     note: str = ""  # which results are right, and between which lines the mistake lies
     about: Key | None = None  # the true array that the line should have given
     claim: Claim | None = None  # the answer without the mistakes found before, if there were any
+
+    def place(self, source: Source, line: int) -> None:
+        self.line, self.filename, self.code = line, source.filename, source.quote(line)
 
 
 def locations(marked: list[Marks], evidence: Evidence) -> dict[Marks, list[Location]]:
@@ -117,14 +120,17 @@ def _location(search: Search, verdict: Verdict, marks: Marks) -> Location:
     if trial.patch != Patch():
         location.claim = partial(_claim, trial, trial.patch, marks)
     if not verdict.cures:
+        raised = getattr(search.flow.claims[marks], "error", None)
+        if raised and all(result.status > Status.DOUBTFUL for result in search.results):
+            statement = trial.sandbox.statements[search.flow.probe.running]
+            location.place(statement.source, statement.node.lineno)
         return location
     location.about = verdict.cures[0].wanted
     cure = verdict.cures[0]
-    source = cure.statement.source
     if verdict.certain:
-        location.line, location.filename = _line(cure), source.filename
-        if len(source.statements) > 1 or len(trial.sandbox.sources) > 1 or search.has_arrays:
-            location.code = source.quote(location.line)
+        location.place(cure.statement.source, _line(cure))
+        if len(trial.sandbox.statements) == 1 and not search.has_arrays:
+            location.code = ""  # a one-line formula needs no pointing at
         location.slip = _slip(search, cure)
         return location
     earlier = doubts_before(search, cure)
