@@ -39,16 +39,19 @@ def explain(
 ) -> tuple[list[Mistake], Exception | None]:
     """Return the mistakes in the derivatives that failed, and the error that one raised, if any."""
     failed = [marks for marks in marked if marks.failed]
-    if not failed:
-        return [], None
     evidence = Evidence(failed)
     located = locations(marked, evidence) if locate else {}
     questions = [marks.question for marks in failed]
-    mistakes = [
-        _Explanation(marks, location, evidence, questions, reveal).mistake()
+    explanations = [
+        _Explanation(marks, location, evidence, questions, reveal)
         for marks in failed
         for location in located.get(marks) or [Location()]
     ]
+    mistakes = [explanation.mistake() for explanation in explanations]
+    # Last, or the sentences would use the label for the expression.
+    for mistake, explanation in zip(mistakes, explanations, strict=True):
+        if mistake._root.op and not mistake._root.label:
+            mistake._root.label = explanation.root_name()
     errors = (getattr(marks.fault[1], "error", None) for marks in failed if marks.fault)
     return mistakes, next(filter(None, errors), None)
 
@@ -82,7 +85,7 @@ class _Explanation:
         claim = self.location.claim or (lambda snapshot: self.marks.claim(snapshot.point))
         if self.marks.fault and not self.location.claim:
             if isinstance(self.given, Fault):
-                return Diagnosis(self.given.kind, self.given.text)
+                return Diagnosis(self.given.kind, " ".join(self.given.text.split()))
             return Diagnosis("unknown", "is not a finite number")
         for samples in self.evidence.samples(self.marks, claim):
             if found := swap_or_slip(self.marks, samples, failed, self.reveal):
@@ -116,8 +119,6 @@ class _Explanation:
         edges = [edge for link in links for edge in link.edges if {*edge[:2]} <= on_paths]
         text = self._text()
         answer = revealed(question, snapshot, root, leaf, self.entry) if self.reveal else ""
-        if root.op and not root.label:
-            root.label = self._root_name()
         return Mistake(
             question.variable,
             self.diagnosis.kind,
@@ -156,7 +157,7 @@ class _Explanation:
         row, column = divmod(self.entry, len(leaves))
         return run.outputs[self.question.rows[row]], leaves[column]
 
-    def _root_name(self) -> str:
+    def root_name(self) -> str:
         """Name what the quoted entry is a derivative of: f, one of its outputs, or ∂f/∂x."""
         question, problem = self.question, self.question.problem
         index = np.unravel_index(self.entry, question.shape)

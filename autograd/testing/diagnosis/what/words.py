@@ -48,11 +48,9 @@ class Words:
     def written(self, node: Value) -> str:
         """Write how a node is worked out. If that is too long, say just what it is."""
         text = expression(node, self.names, width=_WIDTH)
-        return (
-            text
-            if "…" not in text
-            else self.names.get(node) or f"an inner {node.op.name if node.op else 'number'}"
-        )
+        if "…" in text and node.op:
+            return self.names.get(node) or f"an inner {node.op.name}"
+        return text
 
     def path(self) -> str:
         role = f"as the {self.side} of" if self.side else "in"
@@ -64,9 +62,8 @@ class Words:
 
     def slope(self) -> str:
         node = self.edge.node
-        ambiguous = (
-            self.side and node.op in (ops.div, ops.power) and len(self.link.target.links) > 1
-        )
+        both = self.side and len(self.link.target.links) > 1
+        ambiguous = both and node.op in (ops.div, ops.power)
         return f"the slope of {self.whole}" + (f" for its {self.side}" if ambiguous else "")
 
     def factor(self, secret: bool) -> str:
@@ -124,6 +121,8 @@ class ArrayWords(Words):
         source = self.link.source
         if source.name and len(source.users) == 1 and line_of(source):
             return f"the path through {line_of(source)}"
+        if not source.name and self.link.target.name and len(self.link.target.links) == 1:
+            return f"the path through {self.whole}"
         return f"the path through {self.operand} in {self.whole}"
 
     def slope(self) -> str:

@@ -38,7 +38,7 @@ def _edits(search: Search, verdict: Verdict) -> Iterator[Cure]:
     suspects = search.suspects()
     if verdict.cures and search.is_final(last := verdict.cures[-1]):
         earlier = {last.statement, *(x.statement for x in _before(search, last))}
-        others = {x.statement for x in search.results} - earlier
+        others = {x.statement for x in search.results if not x.relay} - earlier
         suspects = {x: status for x, status in suspects.items() if x not in others}
     cleared = [x for x in reversed(suspects) if suspects[x] == Status.RIGHT]
     for statement in suspects:

@@ -79,7 +79,7 @@ class Search:
 
     def _is_rightly_used(self, result: Result) -> bool:
         """Tell whether a result goes into something right, which a substitute would spoil."""
-        right = (x for x in result.feeds if x.status == Status.RIGHT and x.truth and not x.relay)
+        right = (x for x in result.witnesses if x.status == Status.RIGHT and not x.relay)
         spoils = not result.reaches.isdisjoint(self.needed - {self.target})
         return spoils or any(result not in x.feeds for x in right)
 
@@ -186,6 +186,7 @@ class Search:
         """Yield edits that do not cure the answer, but make an early result a true gradient."""
         suspects = self.suspects()
         early = [x for x in self.results if x.status < Status.RIGHT and x.statement in suspects]
+        early = [x for x in early if not x.relay and len(x.arrays) == 1]
         for result in [x for x in early if any(not y.relay for y in x.feeds)][:3]:
             for edit in self.editor(result.statement).edits():
                 # A right line can be edited into some other gradient too, so ask for more.
@@ -193,7 +194,8 @@ class Search:
                 if is_stray or edit.slip.kind == "sign":
                     patch = Patch(edits={result.statement: edit.statement})
                     if all(self._gives_gradient(result, patch, x) for x in self.trial.snapshots):
-                        yield Cure(result.statement, result, patch, set(), edit)
+                        if self.target not in self.trial.right(patch):
+                            yield Cure(result.statement, result, patch, set(), edit)
                         break
 
     def _gives_gradient(self, result: Result, patch: Patch, snapshot: Snapshot) -> bool:

@@ -57,6 +57,11 @@ class Result:
         """Whether it is a true array, perhaps rescaled, or goes into one."""
         return self.status == Status.RIGHT or self.truth is not None
 
+    @property
+    def witnesses(self) -> list["Result"]:
+        """The true arrays that it goes into. A loss is none: it may square a wrong sign away."""
+        return [x for x in self.feeds if x.truth and x.reaches]
+
     def precedes(self, other: "Result") -> bool:
         """In a loop each may feed the other, and then the one that goes wrong first precedes."""
         return other in self.feeds and (self not in other.feeds or self.onset < other.onset)
@@ -79,9 +84,7 @@ class Flow:
         for result in self.results:
             self._disturb(result)
         # Whatever goes into something right is right, as a mask or a one-hot target may be.
-        statuses = {
-            r: max(x.status for x in (r, *r.feeds) if x is r or x.truth) for r in self.results
-        }
+        statuses = {r: max(x.status for x in (r, *r.witnesses)) for r in self.results}
         for result, status in statuses.items():
             result.status = Status.RIGHT if result.reaches & right else status
 
