@@ -31,7 +31,7 @@ bench: .venv/bench.installed
 	$(BIN)/python benchmarks/checker.py
 
 .venv/%.installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[$*]"
+	$(BIN)/pip install --quiet --prefer-binary --disable-pip-version-check --editable ".[$*]"
 	touch $@
 
 # A .venv made by an older Python, such as the one that comes with macOS, would be in the way.

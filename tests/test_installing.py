@@ -113,15 +113,26 @@ for name, root in {"θ": θ * θ, "Ω": Σ}.items():
 
 
 @pytest.mark.parametrize(
-    ("system", "machine", "newest"),
-    [("darwin", "x86_64", "0.62.1"), ("darwin", "arm64", "0.63.0"), ("linux", "x86_64", "0.63.0")],
+    ("name", "last_with_a_wheel", "later"),
+    [
+        ("numba", "0.62.1", "0.63.0"),
+        ("argon2-cffi-bindings", "25.1.0", "26.2.0"),
+        ("nbconvert", "7.17.2", "7.18.0"),  # which needs turbohtml
+    ],
 )
-def test_only_an_intel_mac_is_kept_to_an_older_numba(system, machine, newest):
-    versions, target = ["0.62.1", "0.63.0"], {"sys_platform": system, "platform_machine": machine}
-    for x in map(Requirement, PROJECT["dependencies"]):
-        if x.name == "numba" and (not x.marker or x.marker.evaluate(target)):
-            versions = list(x.specifier.filter(versions))
-    assert versions[-1] == newest
+def test_only_an_intel_mac_is_kept_to_an_older_release(name, last_with_a_wheel, later):
+    requirements = [*PROJECT["dependencies"], *PROJECT["optional-dependencies"]["notebooks"]]
+
+    def newest(system, machine):
+        versions = [last_with_a_wheel, later]
+        target = {"sys_platform": system, "platform_machine": machine}
+        for x in map(Requirement, requirements):
+            if x.name == name and (not x.marker or x.marker.evaluate(target)):
+                versions = list(x.specifier.filter(versions))
+        return versions[-1]
+
+    assert newest("darwin", "x86_64") == last_with_a_wheel
+    assert newest("darwin", "arm64") == newest("linux", "x86_64") == later
 
 
 def test_no_module_has_the_name_of_one_in_the_other_autograd():
