@@ -39,15 +39,17 @@ def _edits(search: Search, verdict: Verdict) -> Iterator[Cure]:
     if verdict.cures and search.is_final(last := verdict.cures[-1]):
         earlier = {last.statement, *(x.statement for x in _before(search, last))}
         others = {x.statement for x in search.results if not x.relay} - earlier
+        others = {x for x in others if x.source is last.statement.source}  # keep its callers
         suspects = {x: status for x, status in suspects.items() if x not in others}
     cleared = [x for x in reversed(suspects) if suspects[x] == Status.RIGHT]
     for statement in suspects:
         if statement not in cleared:
             yield from search.edits(statement)
     # A line can give a true array, but not the one that is needed, or not in the right shape.
+    unsure = {x.statement for x in verdict.cures}
+    unsure |= {x.statement for x in search.results if x.is_copy and not x.relay}
     for statement in cleared:
-        is_open = not verdict.cures or any(x.statement is statement for x in verdict.cures)
-        yield from search.edits(statement, expressions=is_open)
+        yield from search.edits(statement, expressions=not verdict.cures or statement in unsure)
 
 
 def _fullest(found: Iterable[Cure]) -> list[Cure]:
@@ -90,7 +92,12 @@ def _by_replacements(search: Search, cures: list[Cure]) -> Verdict:
                 return Verdict([last])
             if stray.wanted != last.wanted:  # the missing step would fit on either line
                 return Verdict([last, stray], certain=False)
-    return Verdict([cures[k]], certain=not doubts_before(search, cures[k]))
+    first = cures[k]
+    for cure in cures[k + 1 :]:  # round a loop, a bare copy spoils the very line that it copies
+        is_copy = cure.result and cure.result.is_copy and cure.wanted == first.wanted
+        if is_copy and cure.result and first.result in cure.result.feeds:
+            return Verdict([cure])
+    return Verdict([first], certain=not doubts_before(search, first))
 
 
 def _is_bystander(search: Search, cure: Cure) -> bool:
@@ -99,7 +106,7 @@ def _is_bystander(search: Search, cure: Cure) -> bool:
     if not result or cure.status < Status.RIGHT or not cure.wanted or cure.wanted.role != "value":
         return False
     is_gradient = result.truth is not None and result.truth.role == "gradient"
-    return not result.is_copy and (is_gradient or _is_named_for(search, cure, result.truth))
+    return (is_gradient and not result.is_copy) or _is_named_for(search, cure, result.truth)
 
 
 def _gives_true_array(cure: Cure) -> bool:

@@ -62,7 +62,7 @@ class Search:
                 continue
             in_place = bool(updated(result.statement.node))
             substitutes = list(dict.fromkeys(truths.substitutes(result.arrays, in_place)))
-            if result.status == Status.RIGHT and not result.is_copy:
+            if result.status == Status.RIGHT:
                 # With a slope slipped into it, one of f's values could cure a later line.
                 substitutes = [x for x in substitutes if x.key and x.key.role != "slope"]
             cures = []
@@ -102,7 +102,8 @@ class Search:
         if not result or result.status > Status.DOUBTFUL or not cure.wanted:
             return False
         later = (x for x in self.results if x.onset > result.onset)
-        return result.reaches <= cure.right and not any(x.precedes(result) for x in later)
+        loops_back = any(x.precedes(result) or (x.is_copy and result in x.feeds) for x in later)
+        return result.reaches <= cure.right and not loops_back
 
     def _rescaled(self, result: Result, substitutes: list[Substitute]) -> Iterator[Substitute]:
         """Give each the scale that cures the first point: an answer may save its 1/N for the end.
@@ -208,6 +209,7 @@ class Search:
             if x is None or x.shape not in shapes:
                 return False
             status, key = self.trial.truths(snapshot).recognise(x)
-            if status < Status.RIGHT or key in taken or (key and key.role != "gradient"):
+            is_named = key and key.role == "gradient" and snapshot.quantities[key.quantity].name
+            if status < Status.RIGHT or key in taken or not is_named:
                 return False
         return bool(arrays)

@@ -112,7 +112,8 @@ class Flow:
         def disturbed(_: int, x: Any) -> Any:
             if np.asarray(x).dtype == bool:
                 return np.logical_not(x)
-            return 0.7 * x + 0.1 * np.random.default_rng(0).random(np.shape(x))
+            # Reversed, as a mere nudge would leave the largest entry where it is.
+            return 0.7 * np.flip(x) + 0.1 * np.random.default_rng(0).random(np.shape(x))
 
         first = self.trial.snapshots[0]
         claims, probe = self.trial.run(first, feeds=[(result.site, disturbed)], record=True)

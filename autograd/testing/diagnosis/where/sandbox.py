@@ -6,7 +6,7 @@ import logging
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from io import StringIO
 from types import CodeType, FunctionType
@@ -98,11 +98,13 @@ def is_real(x: object) -> bool:
 
 
 class Sandbox:
-    """Makes copies of a user's function and its helpers, with probes and edits."""
+    """Copies a user's function and helpers, with probes and edits, but for the `trusted`."""
 
-    def __init__(self) -> None:
+    def __init__(self, trusted: Iterable[FunctionType]) -> None:
         self.statements: list[Statement] = []
-        self.sources: dict[CodeType, Source | None] = {}
+        self.sources: dict[CodeType, Source | None] = {
+            f.__code__: None for f in trusted if not _loops(f)
+        }
         self.steps = MOST_STEPS
         self._compiled: tuple[Edits, dict[Source, CodeType]] = {}, {}
 
@@ -123,9 +125,14 @@ class Sandbox:
         try:
             return Source(f, self.statements)
         except (LookupError, SyntaxError):
-            if any("BACKWARD" in x.opname for x in dis.get_instructions(f)):
-                raise  # a loop without probes could not be stopped
+            if _loops(f):
+                raise
             return None
+
+
+def _loops(f: FunctionType) -> bool:
+    """Tell whether a function has a loop, which could not be stopped without probes."""
+    return any("BACKWARD" in x.opname for x in dis.get_instructions(f))
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, field
 from functools import cache, partial
 from time import thread_time
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ import numpy as np
 from autograd.testing.diagnosis.evidence import Snapshot
 from autograd.testing.diagnosis.where.sandbox import Edits, Feed, OverBudget, Probe, Sandbox, Site
 from autograd.testing.diagnosis.where.truths import Substitute, Truths
+from autograd.testing.inputs.answers import Answer
 from autograd.testing.inputs.arguments import Floats
+from autograd.testing.inputs.captured import captured, plain
 from autograd.testing.inputs.questions import Fault
 from autograd.testing.numerics.marking import Marks
 
@@ -35,7 +38,7 @@ class Trial:
     def __init__(self, marked: list[Marks], snapshots: list[Snapshot], deadline: float) -> None:
         self.marked, self.snapshots, self.deadline = marked, snapshots, deadline
         self.answer = marked[0].answer
-        self.sandbox = Sandbox()
+        self.sandbox = Sandbox(_shared_helpers(self.answer))
         self.truths = cache(Truths)
         self.patch = Patch()  # the cures found so far, which every run has
 
@@ -79,6 +82,15 @@ class Trial:
             if not needed <= right or (more and needed == right):
                 return set()
         return right
+
+
+def _shared_helpers(answer: Answer) -> list[FunctionType]:
+    """List the helpers that f calls too. They are part of the question, and so right."""
+    own = plain(answer.function)
+    if own is None or own.__name__ == "<lambda>":  # the helper may be all there is to the answer
+        return []
+    helpers = captured(answer.problem.function).values()
+    return [x for x in helpers if isinstance(x, FunctionType) and x is not own]
 
 
 def agrees(marks: Marks, snapshot: Snapshot, claim: Floats | Fault) -> bool:

@@ -55,6 +55,8 @@ class Truths:
                 self.arrays[Key("contribution", q.key, link.side)] = _laid_out(layout, parts)
             if len(slopes := {edge.node: edge.slope for edge in edges}) == len(edges):
                 self.arrays[Key("slope", q.key, link.side)] = _laid_out(q, slopes)
+            elif len(slopes := {edge.operand: edge.slope for edge in edges}) == len(edges):
+                self.arrays[Key("slope", q.key, link.side)] = _laid_out(link.source, slopes)
 
     @cached_property
     def _numbers(self) -> Floats:
@@ -80,7 +82,8 @@ class Truths:
                     return Status.PLAUSIBLE, key
         # Code with loops takes the true numbers a few at a time.
         places = np.searchsorted(self._numbers, flat - 1e-9 * abs(flat)) % len(self._numbers)
-        found = np.allclose(self._numbers[places], flat, rtol=1e-8, atol=0)
+        is_mask = np.isin(x, (0, 1)).all()
+        found = not is_mask and np.allclose(self._numbers[places], flat, rtol=1e-8, atol=0)
         return Status.PLAUSIBLE if found else Status.DOUBTFUL, None
 
     def _is_rescaled(self, key: Key) -> bool:
