@@ -1,6 +1,7 @@
 """`TraceError`, and finding the line of the user's code that it is about."""
 
 import linecache
+import os
 import sys
 import traceback
 from collections.abc import Iterable
@@ -20,12 +21,18 @@ class TooLargeError(TraceError):
     """One sample's graph is past the limit."""
 
 
+def described(line: Line) -> str:
+    """Name a line and its file. A notebook's cell has a made-up path, which would help nobody."""
+    filename, number = line
+    return f"line {number} of {filename}" if os.path.isfile(filename) else f"line {number}"
+
+
 def refuse(cause: str, line: Line | None = None) -> NoReturn:
     """Raise a `TraceError` for this cause, at `line` or else at the user's line that is running."""
     place = ""
     if line := line or users_line():
         source = linecache.getline(*line).strip()
-        place = f"At line {line[1]} of {line[0]}{f', `{source}`' if source else ''}. "
+        place = f"At {described(line)}{f', `{source}`' if source else ''}. "
     raise TraceError(
         f"cannot compile this function: {cause}. {place}To run it as it is, one sample at a time, "
         "pass compiled=False to fit or predict, or call backward() yourself"

@@ -13,7 +13,7 @@ import numpy as np
 
 from autograd import ops
 from autograd.arrays import wrap as as_array
-from autograd.compiled.trace.refusal import Line, TooLargeError, refuse, users_line
+from autograd.compiled.trace.refusal import Line, TooLargeError, described, refuse, users_line
 from autograd.graph import held, order, scopes_of
 from autograd.op import Term
 from autograd.support.floats import number, quiet
@@ -222,7 +222,7 @@ def _largest_part(nodes: list[Value], *, by_edges: bool) -> str:
         f"{sizes[path] / sizes[()]:.0%} of it is in {' → '.join(path)}, and it" if path else "It"
     )
     line = users_line()
-    return f"{found} passed the limit" + (f" at line {line[1]} of {line[0]}" if line else "")
+    return f"{found} passed the limit" + (f" at {described(line)}" if line else "")
 
 
 def flatten(result: Any) -> tuple[tuple[int, ...], list[Term]]:

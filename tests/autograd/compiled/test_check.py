@@ -1,7 +1,9 @@
 """State, copies, gradients and random numbers in a function give the eager result, or a refusal."""
 
+import builtins
 import copy
 import itertools
+import linecache
 import pickle
 import random
 import threading
@@ -328,3 +330,12 @@ def test_refresh_sees_what_a_callback_changes():
         change()
         batches.refresh()
         assert batches.results()[0] == pytest.approx([f(1.0).data, f(-2.0).data])
+
+
+def test_a_line_of_a_notebook_is_quoted_without_its_made_up_path(monkeypatch):
+    source, path = "def f(x):\n    return w * x if x > 0 else w\n", "/ipykernel_1/2901844077.py"
+    monkeypatch.setitem(linecache.cache, path, (len(source), None, source.splitlines(True), path))
+    cell = {"w": Value(1.0)}
+    exec(builtins.compile(source, path, "exec"), cell)
+    with pytest.raises(TraceError, match="At line 2, `return w"):
+        compile(cell["f"], [cell["w"]])([1.0, -1.0])
