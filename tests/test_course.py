@@ -53,3 +53,27 @@ def test_a_backward_pass(capsys):
 def test_a_fault_in_the_exercise_is_raised():
     with pytest.raises(ValueError, match="no argument 'x'"):
         mark(f, {"x": missing})
+
+
+def affine(x, w, b, scale):
+    return scale * (x * w + b), (x, w, scale)
+
+
+def mark_affine(backward):
+    mark(affine, backward, check=check_backward, shapes={"x": 2}, at={"scale": 3})
+
+
+def test_gradients_left_as_dots_are_missing(capsys):
+    mark_affine(lambda dout, cache: (..., ..., ...))
+    mark(f, {"w": lambda w, b: ...})
+    assert capsys.readouterr().out == "✗ Not answered yet.\n" * 2
+
+
+def test_the_gradients_of_a_backward_pass_can_be_filled_in_one_by_one(capsys):
+    mark_affine(lambda dout, cache: (..., ..., 3 * dout.sum()))
+    assert capsys.readouterr().out == "✓ No mistake so far: b.\n✗ Not answered yet: x, w.\n"
+
+    mark_affine(lambda dout, cache: (..., ..., -3 * dout.sum()))
+    printed = capsys.readouterr().out
+    assert "wrong sign" in printed and "✓" not in printed and "Ellipsis" not in printed
+    assert printed.endswith("✗ Not answered yet: x, w.\n")
