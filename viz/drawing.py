@@ -15,7 +15,7 @@ from viz.render.arrays import outline, paint
 from viz.render.dot import to_digraph
 from viz.render.export import export
 from viz.render.layout import NoFontError, render
-from viz.render.svg import themed, tidy, write
+from viz.render.svg import fitted, themed, tidy, write
 from viz.scene.arrays import ArrayScene, arrays_of
 from viz.scene.backward import backward_diagram
 from viz.scene.diagram import Diagram
@@ -126,7 +126,7 @@ class Drawing:
     def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
         # An untrusted notebook shows only the PNG, and a LaTeX export without the PDF needs
         # Inkscape. There is no HTML, which an export would prefer and its sanitizer would spoil.
-        bundle = {"image/svg+xml": themed(self.svg)}
+        bundle = {"image/svg+xml": themed(fitted(self.svg))}
         with suppress(NoFontError):
             png, pdf = (b64encode(x).decode() for x in export(self.svg, ["png", "pdf"], dpi=96))
             bundle |= {"image/png": png, "application/pdf": pdf}

@@ -1,5 +1,6 @@
 """Tidying Graphviz's SVG: a third of the size, text centred in any font, and ready for a page."""
 
+import re
 from base64 import b64encode
 from functools import partial
 from html import escape
@@ -11,6 +12,8 @@ import numpy as np
 from viz.render.palette import DARK, LIGHT, fill_in, recolour
 from viz.render.shapes import NUMBER, SANS, Point, along, element, points, short, visible
 from viz.scene.labels import Line
+
+_CELL_WIDTH = 900  # px: about what a notebook has on a laptop
 
 
 def tidy(raw: bytes, lines: dict[str, list[Line]], title: str) -> Element:
@@ -99,6 +102,14 @@ def themed(svg: str, css: str = "") -> str:
     dark = recolour(DARK, svg) + fill_in(DARK, css)
     style = f"<style>@media (prefers-color-scheme:dark){{{dark}}}</style>"
     return svg.removesuffix("</svg>") + style + "</svg>"
+
+
+def fitted(svg: str) -> str:
+    """Size a drawing for JupyterLab, which cuts a wide one off. With no size, it fills its cell."""
+    tag, _, rest = svg.partition(">")
+    width, height = fromstring(tag + "/>").attrib["viewBox"].split()[2:]
+    size = f' width="{width}" height="{height}"' if float(width) <= _CELL_WIDTH else ""
+    return re.sub(r' (width|height)="[^"]*"', "", tag) + size + ">" + rest
 
 
 def image(svg: str, description: str, css: str = "") -> str:

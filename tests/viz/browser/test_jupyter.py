@@ -212,7 +212,8 @@ def test_the_default_export_has_drawings_and_working_steppers(page, lab, neuron,
     first, second = steppers(page, 2)
     take_turns(page, first, second)
     ends_on_the_gradients(page, first, neuron)
-    assert page.locator(".jp-CodeCell").last.locator("img").evaluate("i => i.naturalWidth") > 500
+    drawing = page.locator(".jp-CodeCell").last.locator("img")
+    assert drawing.evaluate("i => i.naturalWidth && i.width") > 500
     assert "base64" not in page.locator("body").inner_text()
     assert page.evaluate("window.ran") is None  # all else is still sanitized
 
@@ -250,3 +251,14 @@ def test_classic_notebook(page, lab, neuron):
     ends_on_the_gradients(page, second, neuron)
     cells = page.evaluate("Jupyter.notebook.toJSON().cells")
     assert [(cell["cell_type"], cell["source"]) for cell in cells] == [("code", s) for s in sources]
+
+
+def test_a_wide_drawing_fits_its_cell_and_a_small_one_keeps_its_size(lab, page):
+    chain = "import autograd, viz\ny = autograd.Value(0.5)\nfor _ in range({}): y = y.sin()"
+    lab.run(page, "widths", [chain.format(n) + "\nviz.draw(y)" for n in (1, 15)])
+    outputs = page.locator(".jp-RenderedSVG")
+    expect(outputs).to_have_count(2, timeout=120_000)
+    page.wait_for_function("[...document.images].every(image => image.complete)")
+    cell = outputs.first.bounding_box()["width"]
+    small, wide = (image.bounding_box()["width"] for image in outputs.locator("img").all())
+    assert small < cell / 2 < wide <= cell
