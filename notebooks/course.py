@@ -1,6 +1,7 @@
 """What the notebooks share: `mark`, which gives the verdict on an exercise."""
 
-from inspect import signature
+from functools import wraps
+from inspect import isfunction, signature
 
 from IPython.display import display
 
@@ -16,8 +17,6 @@ def mark(f, answer=None, *, check=check_derivative, **options):
 
     def verdict(answer, **more):
         """Return the report or the error, or None if the answer is missing."""
-        if answer is ... or (isinstance(answer, dict) and any(x is ... for x in answer.values())):
-            return None
         try:
             return check(f, answer, **{**options, **more})
         except (DerivativeError, ValueError) as error:
@@ -27,43 +26,44 @@ def mark(f, answer=None, *, check=check_derivative, **options):
                 return error
             raise
 
-    def is_missing(key):
-        result = verdict({key: answer[key]}, locate=False)
-        return result is None or _left_blank(result)
+    def returned(part, key=None):
+        """Return what an answer gives in a trial check, or `...` if it is missing."""
+        if not isfunction(part):
+            return part
+        results = []
 
-    missing = []
+        @wraps(part)
+        def watched(*arguments, **named):
+            results.append(part(*arguments, **named))
+            return results[-1]
+
+        if verdict({key: watched} if key else watched, locate=False) is None:
+            return ...
+        return results[0] if results else None
+
     if isinstance(answer, dict):
-        missing = list(filter(is_missing, answer))
-        answer = {key: part for key, part in answer.items() if key not in missing} or ...
+        gradients = {key: returned(part, key) for key, part in answer.items()}
+        answer = {key: part for key, part in answer.items() if gradients[key] is not ...}
+    elif isinstance(given := returned(answer), tuple) and any(x is ... for x in given):
+        gradients = dict(zip(_variables(f, options.get("at")), given, strict=False))
+    else:
+        gradients = {"all": given}
 
-    result = verdict(answer)
-    if blank := _left_blank(result):
-        missing += blank
-        result = _without(blank, result, _variables(f, options.get("at")))
-
-    if result is None:
+    missing = [key for key, gradient in gradients.items() if gradient is ...]
+    if len(missing) == len(gradients) or (result := verdict(answer)) is None:
         print("✗ Not answered yet.")
         return
-    show = print if isinstance(result, str) else display
-    show(result)
+    if not missing or isinstance(answer, dict):
+        display(result)
+    elif mistakes := [mistake for mistake in result.mistakes if mistake.variable not in missing]:
+        display(*mistakes)
+    else:
+        print(f"✓ No mistake so far: {', '.join(key for key in gradients if key not in missing)}.")
     if missing:
         print(f"✗ Not answered yet: {', '.join(map(str, missing))}.")
-
-
-def _left_blank(result):
-    """Return the variables whose gradient was returned as `...`."""
-    return [m.variable for m in getattr(result, "mistakes", []) if "is Ellipsis" in str(m)]
-
-
-def _without(blank, error, variables):
-    """Return the verdict on the gradients that are not blank, or None if all are."""
-    if mistakes := [m for m in error.mistakes if m.variable not in blank]:
-        return DerivativeError("\n".join(map(str, mistakes)), mistakes)
-    answered = [name for name in variables if name not in blank]
-    return f"✓ No mistake so far: {', '.join(answered)}." if answered else None
 
 
 def _variables(f, at):
     """Return the arguments of `f` that `at` does not fix."""
     fixed = at[0] if isinstance(at, list) else at or {}
-    return [name for name in signature(f).parameters if name not in fixed] if callable(f) else []
+    return [name for name in signature(f).parameters if name not in fixed]
