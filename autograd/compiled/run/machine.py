@@ -52,19 +52,20 @@ class Machine:
 
     def run(self, job: Job, rows: Ints, grads: Floats) -> float:
         """Return the first output summed over `rows`, and add its gradient to `grads`."""
-        tape = job.program.tape
+        tape, work = job.program.tape, job.program.tape.work
         if tape.length > 1:  # longest first, so that the rows still running fill whole vectors
-            rows = rows[np.argsort(-job.lengths[rows], kind="stable")]
-        if tape.work * len(rows) < 2 * self._share_of_work:
+            lengths = job.lengths[rows]
+            rows = rows[np.argsort(-lengths, kind="stable")]
+            work = int(work * lengths.mean() / tape.length) + 1
+        if work * len(rows) < 2 * self._share_of_work:
             return self._call(job, rows, self._memory, grads)
         most = max(_WORK_FOR_A_CALL // (tape.work * tape.lanes), 1) * tape.lanes * self._cores
-        return sum(
-            self._share(job, rows[at : at + most], grads) for at in range(0, len(rows), most)
-        )
+        parts = (rows[at : at + most] for at in range(0, len(rows), most))
+        return sum(self._share(job, part, work, grads) for part in parts)
 
-    def _share(self, job: Job, rows: Ints, grads: Floats) -> float:
-        """Split the rows between threads, each with its own memory and gradients."""
-        threads = min(self._cores, job.program.tape.work * len(rows) // self._share_of_work)
+    def _share(self, job: Job, rows: Ints, work: int, grads: Floats) -> float:
+        """Split rows of this much work between threads, each with its own memory and gradients."""
+        threads = min(self._cores, work * len(rows) // self._share_of_work)
         each = -(-len(rows) // (16 * max(threads, 1))) * 16
         starts = range(each, len(rows), each)
         while len(self._spare) < len(starts):
