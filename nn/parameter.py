@@ -26,9 +26,11 @@ class Parameter(Value):
         if isinstance(data, float) or cls is not Parameter or not np.ndim(data):
             return object.__new__(cls)
         given = numbers(data.data if isinstance(data, Array) else data)
-        labels = subscripts(given.shape, label) if label else [""] * given.size
-        entries = np.fromiter(map(cls, given.ravel().tolist(), labels), object)
-        return wrap(entries.reshape(given.shape))
+        entries = new_parameters(given.ravel().tolist())
+        if label:
+            for entry, text in zip(entries, subscripts(given.shape, label), strict=True):
+                entry.label = text
+        return wrap(np.fromiter(entries, object).reshape(given.shape))
 
     def __init__(self, data: Any, label: str = "") -> None:
         Value.__init__(self, data, (), "", label)

@@ -51,7 +51,7 @@ class _Simplifier:
         self._tables: dict[int, Vector] = {}
 
         # A list that many dots share is read once, here and in every later pass.
-        dots = {node: self._parts(node) for node in computed if node.op is ops.dot}
+        dots = self._dots = {node: self._parts(node) for node in computed if node.op is ops.dot}
         uses = Counter[Operand](trace.outputs)
         uses.update([*self._sources.values(), *(bias for _, _, bias in dots.values())])
         uses.update(chain(*(x.items for x in self._vectors.values() if not x.is_scalar)))
@@ -66,7 +66,7 @@ class _Simplifier:
                 self.nodes += self._dot(node, *dots[node]) if node in dots else self._rewrite(node)
         self.nodes.reverse()
 
-    # Each of the next three returns what replaces a node: itself first, then any nodes it needs.
+    # Each of the next four returns what replaces a node: itself first, then any nodes it needs.
 
     def _rewrite(self, node: Value) -> list[Node]:
         op, operands = node.op, node.operands
@@ -94,6 +94,8 @@ class _Simplifier:
         """Make one node of a chain such as b + w₁·x₁ + w₂·x₂ + …, as Python's `sum` builds it."""
         products, weights, inputs, others = [], [], [], []
         terms = self._terms(node)
+        if len(terms) == 2 and (biased := self._biased(node, *terms)):
+            return biased
         for term in terms:
             if self._private.get(term) is ops.mul:
                 w, x = term.operands
@@ -113,6 +115,18 @@ class _Simplifier:
             return [(node, WEIGHTED, (*vectors, others[0] if others else 0.0))]
         bias = object()
         return [(node, WEIGHTED, (*vectors, bias)), (bias, ops.total, others)]
+
+    def _biased(self, node: Value, product: Any, bias: Any) -> list[Node]:
+        """Make one weighted sum of x @ W + b, as a layer does. Give nothing for any other sum."""
+        if product not in self._varying:
+            product, bias = bias, product
+        if self._private.get(product) is not ops.dot or bias in self._varying:
+            return []
+        left, right, own = self._dots[product]
+        if not (is_constant(own) and own == 0 and (left.is_scalar or right.is_scalar)):
+            return []
+        self._absorbed.add(product)
+        return self._dot(node, left, right, bias)
 
     def _terms(self, node: Value) -> list[Any]:
         """List a sum's terms but 0, opening the inner sums that nothing else uses."""

@@ -98,4 +98,4 @@ def test_it_is_about_as_much_work_as_the_same_model_made_of_layers():
 
     weights = [p for array in arrays for p in array.flat]
     in_numpy = work(lambda x: np.maximum(0, x @ W1 + b1) @ W2 + b2, weights)
-    assert in_numpy < 1.5 * work(layers, layers.parameters())  # the rest: biases, and ties
+    assert in_numpy < 1.2 * work(layers, layers.parameters())
