@@ -67,9 +67,13 @@ class Rows:
         lengths = {name: len(column) for name, column in columns.items()}
         if len(set(lengths.values())) > 1:
             counts = " and ".join(f"{name} has {n}" for name, n in lengths.items())
-            raise ValueError(f"expected the same number of rows, but {counts}")
+            first, n = next(iter(lengths.items()))
+            raise ValueError(
+                f"expected the same number of rows, but {counts}. "
+                f"Each of {first}'s {n} rows needs its match"
+            )
         if not any(lengths.values()):
-            raise ValueError(f"there are no rows in {self.name}")
+            raise ValueError(f"there are no rows in {self.name}, but one or more are needed")
         self.count = len(self.columns[0])
         self.lengths = np.ones(self.count, np.intp)  # in time steps; see `PaddedRows`
 

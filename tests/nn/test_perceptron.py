@@ -64,12 +64,12 @@ def test_the_graph_and_a_saved_copy_predict_the_same(variant, tmp_path):
 @pytest.mark.parametrize(
     ("points", "y", "message"),
     [
-        (X, [1, 1], "X has 4 and y has 2"),
+        (X, [1, 1], "4 rows"),
         (X, [0, 1, 2, 1], "row 2 has 2"),
         (X, [0, 1, -1, 1], "two classes"),
         ([[0], [np.nan]], [0, 1], "row 1"),
         ([[0], [1, 2]], [0, 1], "one length"),
-        ([], [], "no rows"),
+        ([], [], "one or more"),
     ],
 )
 def test_bad_data_is_named_and_changes_nothing(points, y, message):
