@@ -218,6 +218,20 @@ class Mask(Array):
     def __or__(self, other: Any) -> Any:
         return np.logical_or(self, other)
 
+    # Between booleans, NumPy's + is "or", and its * is "and".
+
+    def __add__(self, other: Any) -> Any:
+        return self | other if _is_boolean(other) else np.add(self, other)
+
+    def __mul__(self, other: Any) -> Any:
+        return self & other if _is_boolean(other) else np.multiply(self, other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+
+def _is_boolean(x: Any) -> bool:
+    return isinstance(x, Mask | bool) or getattr(x, "dtype", None) == np.bool_
+
 
 def wrap(x: Any) -> Any:
     """View a plain array of objects as an `Array`, and so for each in a list or tuple."""

@@ -13,12 +13,14 @@ from autograd.compiled.program import no_collection
 from autograd.compiled.rows import Floats, Ints, Rows, as_column
 from autograd.compiled.run.notices import stream
 from autograd.compiled.tables import lookup
+from autograd.compiled.trace.eager import Eager
 from autograd.compiled.trace.noise import drawing_from, noise
 from autograd.compiled.trace.refusal import TraceError
 from autograd.compiled.trace.tracer import flatten, numbers, tracing
 
 __all__ = [
     "Batches",
+    "Eager",
     "Floats",
     "Ints",
     "Padded",

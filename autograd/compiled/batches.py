@@ -10,7 +10,7 @@ from autograd.compiled.program import Program, no_collection
 from autograd.compiled.ragged import OnPadded, PaddedRows, is_ragged
 from autograd.compiled.rows import Floats, Ints, Rows, Shapes, as_column, distinct
 from autograd.compiled.run.machine import NO_RESULTS, BadIndexError, Job, Machine
-from autograd.compiled.trace.check import run_eagerly
+from autograd.compiled.trace.eager import run_eagerly
 from autograd.compiled.trace.noise import drawing_from, generator
 from autograd.compiled.trace.refusal import TooLargeError
 from autograd.compiled.trace.tracer import Function, numbers
@@ -86,7 +86,7 @@ class Batches:
         """Compile, and note the variables for `refresh`, except those that calls change."""
         before = Variables(self._function).found
         self._compile({})
-        own = {x.name for x in before if x.has_changed()}
+        own = {x.name for x in before if x.has_changed() or x.got_a_result()}
         self._variables = [x for x in Variables(self._function).found if x.name not in own]
 
     def _compile(self, known: dict[Shapes, Program]) -> None:

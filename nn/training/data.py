@@ -1,6 +1,7 @@
 """A data set: checked, and dealt into batches."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 
 import numpy as np
 
@@ -8,7 +9,9 @@ from autograd.compiled import Ints, Rows, as_column
 from nn.columns import Columns, order_of
 
 
-def read(name: str, known: Columns | None = None, /, **parts: object) -> tuple[Rows, Columns]:
+def read(
+    name: str, known: Columns | None = None, /, *, copy: bool = False, **parts: object
+) -> tuple[Rows, Columns]:
     """Turn X, and y if given, into float64 rows, and refuse a nan or an inf.
 
     A data frame's columns are put in their `known` order. The names in use are returned too.
@@ -34,6 +37,8 @@ def read(name: str, known: Columns | None = None, /, **parts: object) -> tuple[R
                     f"{key} has {found} in row {row} of {name}, counting from 0. "
                     "Fill in or leave out what is missing or masked"
                 )
+    if copy:
+        columns = deepcopy(columns)
     y = columns.get("y")
     if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
         columns["y"] = y[:, 0]

@@ -63,7 +63,9 @@ def fit(
     names the step and the op, and the model keeps its last finite weights.
     """
     epochs = count(epochs, "epochs", least=0)
-    data, columns = read("the data", columns_of(model), X=X, y=y)
+    # A hook might change X or y in place, which compiled code would not see.
+    read_once = partial(read, copy=bool(on_epoch or schedule))
+    data, columns = read_once("the data", columns_of(model), X=X, y=y)
     size = data.count if batch_size is None else count(batch_size, "batch_size")
     if patience is not None and count(patience, "patience") and validation is None:
         raise ValueError("patience needs validation=(X, y), whose loss it watches")
@@ -87,7 +89,7 @@ def fit(
     descent = Descent(model, loss_on(data, training=True), optimizer, clip_norm, compiled=compiled)
     data_sets, held_out = [data], None
     if validation:
-        rows, _ = read("the validation data", columns, X=validation[0], y=validation[1])
+        rows, _ = read_once("the validation data", columns, X=validation[0], y=validation[1])
         data_sets, held_out = [data, rows], loss_on(rows, gradient=False)
     scores = [Scores(model, rows, metrics, compiled=compiled) for rows in data_sets if metrics]
     monitor = Monitor(descent, held_out, scores, patience, on_epoch)

@@ -10,6 +10,7 @@ import numpy as np
 from autograd import Value
 from autograd.compiled import (
     Batches,
+    Eager,
     Floats,
     Ints,
     Rows,
@@ -77,7 +78,7 @@ class Objective:
                 return _one_number(loss(model(x), y))
 
         self.parameters, self.data, self._gradient = parameters, data, gradient
-        self._of_sample = of_sample
+        self._of_sample = Eager(of_sample, watch=not compiled)
         self._refuse_mixed_labels()
         self._compile = partial(Batches, of_sample, data=data, gradient=gradient, watch=watch)
         self._batches = self._compile(parameters) if compiled else None
@@ -128,7 +129,7 @@ class Objective:
 
     def _eager(self, row: int) -> Value:
         with blame(self.data.name, row), quiet():
-            loss = self._of_sample(*self.data.sample(row))
+            loss = self._of_sample(self.data.sample(row))
         return loss if isinstance(loss, Value) else Value(loss)
 
     def fault(self, weights: Floats, rows: Ints) -> str | None:

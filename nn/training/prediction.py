@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.compiled import Batches, Floats, Rows, blame, flatten, numbers
+from autograd.compiled import Batches, Eager, Floats, Rows, blame, flatten, numbers
 from autograd.support.floats import warn
 from nn.columns import columns_of
 from nn.modes import mode
@@ -31,6 +31,7 @@ class Predictor:
                 return model(x)
 
         self._model, self._data, self._compiled = evaluate, data, compiled
+        self._eager = Eager(evaluate, watch=not compiled)
         self._batches: Batches | None = None
 
     def outputs(self) -> Floats | list[Floats]:
@@ -58,5 +59,5 @@ class Predictor:
 
     def _eager_result(self, row: int) -> Floats:
         with blame(self._data.name, row):
-            shape, outputs = flatten(self._model(*self._data.sample(row)))
+            shape, outputs = flatten(self._eager(self._data.sample(row)))
         return np.reshape(numbers(outputs), (1, *shape))

@@ -7,31 +7,28 @@ have the eager run's values and gradients.
 
 from __future__ import annotations
 
-import math
-import operator
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from functools import cache
-from itertools import cycle, islice, repeat
-from typing import Any
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import cycle, islice
 
 import numpy as np
 
-from autograd import ops
-from autograd.arrays import wrap
-from autograd.arrays.groups import watching
-from autograd.compiled.tables import Lookup
+from autograd.compiled.trace.compare import (
+    are_close,
+    difference,
+    has_gradient,
+    made_again,
+    values_in,
+)
+from autograd.compiled.trace.eager import Result, as_arrays, run_eagerly
 from autograd.compiled.trace.noise import drawing_from
 from autograd.compiled.trace.refusal import Line, TraceError, raised_at, refuse
-from autograd.compiled.trace.tracer import Function, Sample, Trace, flatten, numbers
+from autograd.compiled.trace.tracer import Function, Sample, Trace, numbers
 from autograd.compiled.trace.variables import Variables
-from autograd.graph import dot_parts, downstream, is_home_made, order, slopes
+from autograd.graph import downstream, is_home_made, order
 from autograd.op import Term
-from autograd.support.floats import quiet, warn
-from autograd.support.hook import tracer
+from autograd.support.floats import warn
 from autograd.value import Value
-
-Result = tuple[tuple[int, ...], list[Term]]  # a shape, and the items in one list
 
 _RESET = "If it keeps state, reset that first, as it was called to trace it"
 
@@ -78,42 +75,53 @@ def checked_trace(
 
 def _check(trace: Trace, function: Function, sample: Sample, seed: int) -> None:
     """Raise `TraceError` unless the trace holds for this sample, with noise from this seed."""
-    shape, eager = run_eagerly(function, sample, seed)
-    if shape == trace.shape and not _flaw(trace) and _made_again(trace, eager, sample, seed):
+    eager = run_eagerly(function, sample, seed)
+    is_sound = eager.shape == trace.shape and not _flaw(trace)
+    if is_sound and made_again(trace, eager.items, sample, seed):
         return
 
     second = _trace(function, sample, trace.parameters, seed, locate=True)
+    _require_same_graph(trace, second)
+    agrees = _has_values(second, eager)
+    # An eager graph that reaches the stand-ins has kept the traced sample.
+    agrees = agrees and trace.of_inputs.isdisjoint(order(*values_in(eager.items)))
+    if agrees and trace.parameters and not has_gradient(second, eager.items):
+        # At a tie, `np.maximum` and the like share the gradient only on an `Array`.
+        agrees = has_gradient(second, run_eagerly(function, as_arrays(sample), seed).items)
+    if not agrees:
+        refuse(
+            f"an eager run on plain numbers gave another result than its graph does. {_RESET}",
+            _line_of(second, _first_stray(second, eager)),
+        )
+
+
+def _require_same_graph(first: Trace, second: Trace) -> None:
+    """Raise `TraceError` unless two traces are one graph, which depends on no earlier call."""
     if flaw := _flaw(second):
-        refuse(flaw[1], _line_of(second, flaw[0]))
-    for kept in filter(trace.varies, second.captured):
+        node, cause = flaw
+        refuse(cause, _line_of(second, node))
+    for kept in filter(first.varies, second.captured):
         refuse(f"it keeps a number from one row for the next. {_RESET}", _line_of(second, kept))
-    known = dict(zip(second.inputs, trace.inputs, strict=False))
-    differing = _difference(second, trace.outputs, known, trace.detached)
-    if (
-        differing is not None
-        or second.shape != trace.shape
-        or len(second.inputs) != len(trace.inputs)
-    ):
+    known = dict(zip(second.inputs, first.inputs, strict=False))
+    differing = difference(second, first.outputs, known, first.detached)
+    same_sizes = second.shape == first.shape and len(second.inputs) == len(first.inputs)
+    if differing is not None or not same_sizes:
         refuse(
             "another call gave another result than the traced graph does, so it keeps state, draws "
             f"random numbers or reads a .grad. {_RESET}",
             _line_of(second, differing),
         )
-    behind = order(*_values(eager))
-    agrees = shape == second.shape and _are_close(numbers(second.outputs), numbers(eager))
-    agrees = agrees and trace.of_inputs.isdisjoint(behind)  # or else it kept the traced sample
-    if agrees and trace.parameters:
-        agrees = _has_gradient(second, eager) or _has_gradient(
-            second,  # at a tie, `np.maximum` and the like share the gradient only on an `Array`
-            _call(function, _as_arrays(sample), seed)[1],
-        )
-    if not agrees:
-        held = {x for node in behind for x in numbers([node, *node.operands])}
-        computed = (node for node in second.nodes if node not in second.of_inputs)
-        refuse(
-            f"an eager run on plain numbers gave another result than its graph does. {_RESET}",
-            _line_of(second, next((node for node in computed if node.data not in held), None)),
-        )
+
+
+def _has_values(trace: Trace, eager: Result) -> bool:
+    return eager.shape == trace.shape and are_close(numbers(trace.outputs), numbers(eager.items))
+
+
+def _first_stray(trace: Trace, eager: Result) -> Value | None:
+    """Return the first node of a trace whose number is nowhere in the eager run's graph."""
+    seen = {x for node in order(*values_in(eager.items)) for x in numbers([node, *node.operands])}
+    computed = (node for node in trace.nodes if node not in trace.of_inputs)
+    return next((node for node in computed if node.data not in seen), None)
 
 
 def _trace(
@@ -134,31 +142,6 @@ def _trace(
         )
     except TraceError as error:
         raise error from failure
-
-
-def run_eagerly(function: Function, sample: Sample, seed: int) -> Result:
-    """Run the function on floats, as `compiled=False` does, or if need be on `Array`s of them."""
-    try:
-        return _call(function, [np.copy(x) if np.ndim(x) else x for x in sample], seed)
-    except Exception:
-        with suppress(Exception):
-            return _call(function, _as_arrays(sample), seed)
-        raise
-
-
-def _as_arrays(sample: Sample) -> Sample:
-    """With these, NumPy's calls on plain arrays of `Value`s go by our rules, as in a trace."""
-    return [wrap(x.astype(object)) if np.ndim(x) else x for x in sample]
-
-
-def _call(function: Function, arguments: Sample, seed: int) -> Result:
-    token = tracer.set(None)  # a traced function may itself compile another
-    try:
-        noise = drawing_from(np.random.default_rng(seed))
-        with quiet(), np.errstate(all="ignore"), noise, watching(None):  # nothing will be drawn
-            return flatten(function(*arguments))
-    finally:
-        tracer.reset(token)
 
 
 @contextmanager
@@ -185,118 +168,6 @@ def _flaw(trace: Trace) -> tuple[Value, str] | None:
     for node in varying.intersection(old):
         return node, f"it uses a Value that was computed from a parameter before the call. {_RESET}"
     return None
-
-
-def _made_again(trace: Trace, eager: list[Term], sample: Sample, seed: int) -> bool:
-    """Tell whether an eager run made the traced graph, with floats for what the inputs decide."""
-    row = [x for part in sample for x in np.ravel(part).tolist()]
-    row += np.random.default_rng(seed).random(len(trace.inputs) - len(row)).tolist()
-    known: dict[Any, Term] = dict(zip(trace.inputs, row, strict=True))
-    with quiet():
-        for node in trace.nodes:
-            if node.op and node in trace.of_inputs:
-                known[node] = node.op(*map(known.get, node.operands, node.operands))
-            elif isinstance(node.op, Lookup) and node.operands[1] in trace.of_inputs:
-                _, index, column = numbers([known.get(x, x) for x in node.operands])
-                known[node] = node.op.table[int(index), int(column)]
-    return _difference(trace, eager, known, {}) is None
-
-
-def _difference(
-    trace: Trace,
-    outputs: Sequence[Term],
-    known: Mapping[Value, Term],
-    detached: Mapping[Value, Value],
-) -> Term | None:
-    """Find where a trace differs from the graph behind `outputs`, by giving each node its twin.
-
-    `known` holds twins to begin with, and `detached` the sources of the other graph's leaves.
-    """
-    fixed: list[Term] = [*trace.parameters, *trace.constants]
-    twins = dict(zip(fixed, fixed, strict=True))
-    twins.update(known.items())
-
-    def pair_up(ours: Sequence[Term], theirs: Sequence[Term]) -> bool:
-        expected = tuple(map(twins.setdefault, ours, theirs))
-        if len(ours) != len(theirs):
-            return False
-        return expected == tuple(theirs) or all(map(_is_same, expected, theirs))
-
-    @cache  # the dots of a layer share their lists
-    def pair_up_once(ours: Sequence[Term], theirs: Sequence[Term]) -> bool:
-        return pair_up(ours, theirs)
-
-    if not pair_up(trace.outputs, outputs):
-        return trace.outputs[0]
-    for node in reversed(trace.nodes):
-        if node in known or node not in twins:
-            continue
-        twin = twins[node]
-        if not isinstance(twin, Value) or (twin is node and trace.varies(node)):  # kept since then
-            return node
-        if node.op is twin.op is ops.dot:
-            (w, x, b), (twin_w, twin_x, twin_b) = dot_parts(node), dot_parts(twin)
-            same = pair_up_once(w, twin_w) and pair_up_once(x, twin_x) and pair_up([b], [twin_b])
-        elif isinstance(node.op, Lookup):  # its first operand is the entry that this row chose
-            same = isinstance(twin.op, Lookup) and twin.op.table is node.op.table
-            same = same and pair_up(node.operands[1:], twin.operands[1:])
-        else:
-            theirs = (detached[twin],) if twin in detached else twin.operands
-            same = twin.op is node.op and pair_up(trace.below(node), theirs)
-        if not same:
-            return node
-
-    # A captured Value may also be one that each call makes anew, with the same number.
-    fresh = [x for x in trace.captured if twins.get(x, x) is not x]
-    weights = set(trace.parameters) if fresh else set()
-    for node in fresh:
-        twin = twins[node]
-        if twin in weights or twin in detached or not _is_same(*numbers([node, twin])):
-            return node
-        if isinstance(twin, Value) and twin.op is not node.op:
-            return node
-    return None
-
-
-def _is_same(a: Term, b: Term) -> bool:
-    if isinstance(a, Value) or isinstance(b, Value):
-        return a is b
-    return math.isclose(a, b, rel_tol=1e-13) or (math.isnan(a) and math.isnan(b))
-
-
-def _has_gradient(trace: Trace, eager: list[Term]) -> bool:
-    """Tell whether a trace has an eager result's gradient, judging by one random direction."""
-    moves = np.random.default_rng(0).normal(size=len(trace.parameters)).tolist()
-    direction = dict(zip(trace.parameters, moves, strict=True))
-    return _are_close(
-        _derivatives(trace.nodes, trace.outputs, direction),
-        _derivatives(order(*_values(eager)), eager, direction),
-    )
-
-
-def _derivatives(
-    nodes: list[Value], outputs: list[Term], direction: dict[Value, float]
-) -> list[float]:
-    """Return the outputs' directional derivatives. Forward mode needs no loop over the edges."""
-    tangents: dict[Any, float] = direction.copy()
-    for node in nodes:
-        if node.op:
-            moves, factors = [*map(tangents.get, node.operands, repeat(0.0))], slopes(node)
-            tangent = sum(map(operator.mul, moves, factors))
-            if math.isnan(tangent):  # a closed gate or a constant passes nothing, not even 0 × inf
-                tangent = sum(a * b for a, b in zip(moves, factors, strict=True) if a and b)
-            tangents[node] = tangent
-    return [tangents.get(x, 0.0) for x in outputs]
-
-
-def _are_close(ours: list[float], theirs: list[float]) -> bool:
-    """Tell whether numbers agree but for rounding."""
-    scale = np.abs(np.nan_to_num(theirs, posinf=0, neginf=0)).max(initial=1)
-    return np.allclose(ours, theirs, rtol=1e-9, atol=1e-13 * scale, equal_nan=True)
-
-
-def _values(items: Sequence[Term]) -> list[Value]:
-    return [x for x in items if isinstance(x, Value)]
 
 
 def _line_of(trace: Trace, x: Term | None) -> Line | None:

@@ -33,3 +33,16 @@ def drawing_from(source: np.random.Generator) -> Iterator[None]:
         yield
     finally:
         _source.reset(token)
+
+
+@contextmanager
+def undrawn_on_error() -> Iterator[None]:
+    """If this block fails, put its noise back, so that a second try gets the same numbers."""
+    source = _source.get()
+    state = source.bit_generator.state if source else {}
+    try:
+        yield
+    except Exception:
+        if source:
+            source.bit_generator.state = state
+        raise

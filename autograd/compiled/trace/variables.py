@@ -5,6 +5,7 @@ and a counter may matter only after a warm-up. But the generator or the counter 
 """
 
 import dis
+import operator
 import pickle
 import random
 import sys
@@ -13,7 +14,14 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from io import IOBase
 from itertools import takewhile
-from types import BuiltinMethodType, CodeType, FunctionType, MemberDescriptorType, MethodType
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,7 +50,8 @@ class Variable(NamedTuple):
     name: str
     read: Read
     held: Any
-    state: object
+    state: object  # see `_state`
+    contents: list[Any]  # see `_contents`
     outer: "Variable | None"  # the one that it was read through
 
     @property
@@ -60,12 +69,20 @@ class Variable(NamedTuple):
         return self.state is not None and _state(_now(self.read)) != self.state
 
     def was_replaced(self) -> bool:
-        """Tell whether it holds another object by now. A result that a call left does not count."""
-        if self.state is not None or _now(self.read) is self.held:
-            return False
-        is_array = isinstance(self.held, np.ndarray) and self.held.size
-        entry = self.held.flat[0] if is_array else self.held
-        return not (isinstance(entry, Value) and entry.op)
+        """Tell whether it holds another object by now, or other objects are in it."""
+        now = _now(self.read)
+        if self.state is None and now is not self.held:
+            return True
+        contents = _contents(now)
+        return len(contents) != len(self.contents) or any(
+            map(operator.is_not, contents, self.contents)
+        )
+
+    def got_a_result(self) -> bool:
+        """Tell whether computed `Value`s were put here, as by `self.hidden = h` in a `forward`."""
+        now = _now(self.read)
+        first = [now, *_contents(now)[:1]]
+        return any(isinstance(x, Value) and x.op for x in first) and self.was_replaced()
 
 
 class Variables:
@@ -76,12 +93,11 @@ class Variables:
         count = -1
         while count < len(self._users):  # a function found late may name more of an earlier object
             count = len(self._users)
-            self.found = [Variable("", lambda: function, function, None, None)]
+            self.found = [_note("", lambda: function, None)]
             seen = set()
             for outer in takewhile(lambda _: len(self.found) < _MOST, self.found):
                 for name, read in self._places(outer) if id(outer.held) not in seen else ():
-                    held = _now(read)
-                    self.found.append(Variable(name, read, held, _state(held), outer))
+                    self.found.append(_note(name, read, outer))
                 seen.add(id(outer.held))
 
     def line_of(self, variable: Variable) -> Line | None:
@@ -146,6 +162,11 @@ class Variables:
         return names
 
 
+def _note(name: str, read: Read, outer: Variable | None) -> Variable:
+    held = _now(read)
+    return Variable(name, read, held, _state(held), _contents(held), outer)
+
+
 def _now(read: Read) -> Any:
     try:
         return read()
@@ -164,3 +185,15 @@ def _state(x: Any) -> object:
     if isinstance(x, random.SystemRandom | Iterator) and not isinstance(x, IOBase):
         return object()  # its state cannot be read, so it counts as changed
     return pickle.dumps(x) if isinstance(x, _GENERATORS) else None
+
+
+def _contents(x: Any) -> list[Any]:
+    """List a collection's items, or the names of an object's public attributes."""
+    if isinstance(x, np.ndarray):
+        return np.asarray(x).ravel().tolist() if x.dtype == object else []
+    if isinstance(x, dict):
+        return [*x, *x.values()]
+    if isinstance(x, (*_CONTAINERS, set)):
+        return list(x)
+    names = () if isinstance(x, ModuleType) else getattr(x, "__dict__", ())
+    return [name for name in names if not name.startswith("_")]

@@ -1,0 +1,74 @@
+"""Running a function without compiling it: for `compiled=False`, and to check a trace.
+
+It gets floats, on which any Python works. But a trace gets `Array`s, on which more of NumPy works
+with `Value`s. So that whatever compiles also runs eagerly, `Array`s are the second try.
+"""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd.arrays import wrap
+from autograd.arrays.groups import watching
+from autograd.compiled.trace.noise import drawing_from, undrawn_on_error
+from autograd.compiled.trace.tracer import Function, Sample, flatten
+from autograd.compiled.trace.variables import Variable, Variables
+from autograd.op import Term
+from autograd.support.floats import quiet, warn
+from autograd.support.hook import tracer
+
+
+class Result(NamedTuple):
+    """What a function gave, flattened."""
+
+    shape: tuple[int, ...]
+    items: list[Term]
+
+
+class Eager:
+    """A function of samples that gets floats until it fails on them, and `Array`s from then on.
+
+    That one sample is run twice. With `watch`, it warns if the function also keeps state.
+    """
+
+    def __init__(self, function: Function, *, watch: bool) -> None:
+        self._function, self._needs_arrays = function, False
+        self._variables: list[Variable] = Variables(function).found if watch else []
+
+    def __call__(self, sample: Sample) -> Any:
+        if self._needs_arrays:
+            return self._function(*as_arrays(sample))
+        try:
+            with undrawn_on_error():
+                return self._function(*(x.copy() if np.ndim(x) else x for x in sample))
+        except (TypeError, IndexError, AttributeError):  # how NumPy fails on plain arrays of Values
+            changed = [x.name for x in self._variables if x.has_changed() or x.was_replaced()]
+            with suppress(Exception):
+                result = self._function(*as_arrays(sample))
+                self._needs_arrays = True
+            if not self._needs_arrays:
+                raise
+        if changed:
+            warn(
+                "this function failed on floats and was called again on an autograd.Array, so it "
+                f"may have changed `{changed[0]}` twice for one row. To avoid that, start it with "
+                "x = autograd.array(x)"
+            )
+        return result
+
+
+def as_arrays(sample: Sample) -> Sample:
+    """Make an `Array` of each array in a sample. Its entries stay floats."""
+    return [wrap(x.astype(object)) if np.ndim(x) else x for x in sample]
+
+
+def run_eagerly(function: Function, sample: Sample, seed: int) -> Result:
+    """Run a function for a check: quietly, and with the noise of this seed."""
+    token = tracer.set(None)  # a traced function may itself compile another
+    try:
+        noise = drawing_from(np.random.default_rng(seed))
+        with quiet(), np.errstate(all="ignore"), noise, watching(None):  # nothing will be drawn
+            return Result(*flatten(Eager(function, watch=False)(sample)))
+    finally:
+        tracer.reset(token)
