@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN = .venv/bin
 
-.PHONY: demo lab test lint bench
+.PHONY: demo lab notebooks test lint bench
 
 demo: .venv/demo.installed
 	$(BIN)/python examples/demo.py
@@ -12,6 +12,10 @@ demo: .venv/demo.installed
 # The template keeps steppers working in an exported notebook.
 lab: .venv/notebooks.installed
 	$(BIN)/jupyter lab --allow-root --HTMLExporter.template_file=viz/stepper/web/export.html.j2 notebooks
+
+# Run the course and store its outputs.
+notebooks: .venv/notebooks.installed
+	$(BIN)/python notebooks/rerun.py
 
 test: .venv/test.installed
 	$(BIN)/python -m pytest

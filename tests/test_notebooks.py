@@ -1,8 +1,13 @@
 """The course: every notebook runs, and the committed outputs are fit to be read without running."""
 
+import copy
+import dis
+import inspect
 import os
 import re
+import runpy
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import nbformat
@@ -15,6 +20,18 @@ NAMES = sorted(path.name for path in FOLDER.glob("*.ipynb"))
 MACHINE_PATH = re.compile(
     r"(?<![\w.:/])/(home|Users|root|tmp|var|private|usr|opt|mnt|work)/|\b[A-Z]:\\|site-packages"
 )
+
+# What the prose says that a run will print.
+PROMISED = {
+    "03_derive_and_test.ipynb": [r"\.F +\[100%\]"],
+    "06_training.ipynb": ["the same gradient: True", "as fast: True"],
+    "08_recurrence.ipynb": [
+        r"\b[0-4] of 10 .*: RNN",
+        r"\b[0-4] of 10 .*half shut",
+        r"\b([6-9]|10) of 10 .*open",
+    ],
+    "09_matrices.ipynb": [re.escape("Line 3, `dZ = dout * A * (1 - A)`")],
+}
 
 each_notebook = pytest.mark.parametrize("name", NAMES)
 
@@ -32,8 +49,14 @@ def printed(cell):
     return "".join(o.get("text") or o.get("data", {}).get("text/plain", "") for o in cell.outputs)
 
 
-def assert_marked(notebook):
-    """An exercise must not look passed before it is answered, and its solution must pass."""
+def assert_clean(notebook):
+    """Nothing fails or warns, no exercise looks passed while it is blank, and solutions pass."""
+    for cell in code_cells(notebook):
+        for output in cell.outputs:
+            assert output.output_type != "error", cell.source
+            assert output.get("name") != "stderr", cell.source
+        assert not re.search("Warning:|compiling the kernel", printed(cell)), cell.source
+        assert not MACHINE_PATH.search(printed(cell)), cell.source
     exercises, solutions = code_cells(notebook, "exercise"), code_cells(notebook, "solution")
     assert len(exercises) == len(solutions) > 0
     for cell in exercises:
@@ -42,28 +65,67 @@ def assert_marked(notebook):
         assert printed(cell).startswith("✓"), cell.source
 
 
-def test_the_course_has_eight_notebooks():
-    assert [name[:3] for name in NAMES] == [f"0{k}_" for k in range(1, 9)]
+def seen(cell):
+    """Return what a reader sees of a cell's outputs: the text, and the pictures as pixels."""
+    return printed(cell), [output.get("data", {}).get("image/png") for output in cell.outputs]
+
+
+def names_in(code):
+    """Return the globals that compiled code takes from other cells, and those that it assigns."""
+    taken, assigned = set(), set()
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "STORE_NAME":
+            assigned.add(instruction.argval)
+        elif instruction.opname in ("LOAD_NAME", "LOAD_GLOBAL"):
+            taken |= {instruction.argval} - assigned
+    for function in filter(inspect.iscode, code.co_consts):
+        taken |= names_in(function)[0] - assigned
+    return taken, assigned
+
+
+@pytest.fixture(scope="module")
+def compiled_kernel():
+    """The first `fit` on a machine prints a notice that the later ones do not."""
+    runpy.run_path(FOLDER / "rerun.py")["warm_up"]()
+
+
+def test_the_course_has_nine_notebooks():
+    assert [name[:3] for name in NAMES] == [f"0{k}_" for k in range(1, 10)]
 
 
 @each_notebook
-def test_runs_from_top_to_bottom(name, tmp_path):
+def test_runs_from_the_top_and_again_in_any_order(name, tmp_path, compiled_kernel):
+    """One kernel runs the cells down, then up, then down again. Each gives the same every time."""
     folder = shutil.copytree(FOLDER, tmp_path / "notebooks")
     before = set(folder.rglob("*"))
     notebook = read(name)
+    first, up, again = (copy.deepcopy(code_cells(notebook)) for _ in range(3))
+    notebook.cells = first + up[::-1] + again
+    for k, cell in enumerate(notebook.cells):
+        cell.id = f"cell-{k}"
 
     # The kernel must import this checkout, and plot inline whatever backend other tests chose.
-    env = {**os.environ, "PYTHONPATH": str(ROOT)}
+    env = {**os.environ, "PYTHONPATH": str(ROOT), "PYTHONDONTWRITEBYTECODE": "1"}
     env.pop("MPLBACKEND", None)
-    client = NotebookClient(notebook, timeout=300, resources={"metadata": {"path": folder}})
-    client.execute(env=env)
+    where = {"metadata": {"path": folder}}
+    NotebookClient(notebook, timeout=300, resources=where, coalesce_streams=True).execute(env=env)
 
-    assert_marked(notebook)
     assert set(folder.rglob("*")) == before
-    for cell in code_cells(notebook):
-        assert "Warning:" not in printed(cell), cell.source
-        if "subprocess.run" in cell.source:  # the pytest lesson: one test passes and one fails
-            assert printed(cell).startswith(".F")
+    for cell, *repeats in zip(first, up, again, strict=True):
+        assert [seen(repeat) for repeat in repeats] == [seen(cell)] * 2, cell.source
+    notebook.cells = first
+    assert_clean(notebook)
+    for pattern in PROMISED.get(name, []):
+        assert re.search(pattern, "".join(map(printed, first))), pattern
+
+
+@each_notebook
+def test_a_name_that_passes_between_cells_is_assigned_in_only_one(name):
+    """Else going back to one cell would change what another shows."""
+    cells = [names_in(compile(cell.source, name, "exec")) for cell in code_cells(read(name))]
+    assignments = Counter(variable for _, assigned in cells for variable in assigned)
+    passed_on = {variable for taken, _ in cells for variable in taken}
+    assert [variable for variable in passed_on if assignments[variable] > 1] == []
 
 
 @each_notebook
@@ -74,10 +136,7 @@ def test_is_committed_with_the_outputs_of_one_clean_run(name):
     assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
     for cell in cells:
         assert cell.outputs or not re.search(r"^(print\(|viz\.)", cell.source, re.M), cell.source
-        for output in cell.outputs:
-            assert output.output_type != "error", cell.source
-            assert output.get("name") != "stderr", cell.source
-    assert_marked(notebook)
+    assert_clean(notebook)
 
 
 @each_notebook
