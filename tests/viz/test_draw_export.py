@@ -14,6 +14,7 @@ from nbconvert import LatexExporter
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 from PIL import Image
 
+import nn
 import viz
 from viz.render import layout
 
@@ -93,3 +94,10 @@ def test_the_child_finds_packages_that_were_appended_to_the_path(tmp_path):
     )
     env = {key: x for key, x in os.environ.items() if key != "PYTHONPATH"}
     assert subprocess.check_output([python, "-c", program], env=env, text=True) == "<svg\n"
+
+
+def test_a_networks_sloping_numbers_stay_on_their_edges_in_a_png(cairosvg, tmp_path):
+    drawing = viz.network(nn.MLP(2, [3, 1]), [1, 2], 1, loss=nn.mse)
+    drawing.save(tmp_path / "g.png")
+    theirs, ours = ink(cairosvg.svg2png(drawing.svg)), ink((tmp_path / "g.png").read_bytes())
+    assert np.corrcoef(theirs, ours)[0, 1] > 0.9

@@ -3,34 +3,37 @@
 Shapes become the graph's background, in xdot's language, and each text a node pinned in place.
 """
 
-from collections.abc import Sequence
-from math import cos, pi, sin
+import cmath
+import re
+from collections.abc import Callable, Iterator, Sequence
+from math import cos, pi, radians, sin
 from xml.etree.ElementTree import Element, fromstring
 
 from viz.render.dot import escape
 from viz.render.layout import render
 from viz.render.palette import LIGHT
-from viz.render.shapes import MONO, Point, points
+from viz.render.shapes import MONO, Point, points, text_width
 
 _MOST_PIXELS = 9000  # on a side: more than Graphviz and some viewers can handle otherwise
 _BASELINE = 0.3  # how far a line's baseline is below its middle, in ems
 _ROOM = 4000  # the width of the cell in which a text is set to the left or right
+
+# From a point of the SVG to Graphviz's, whose y runs up. Points are complex numbers here.
+Place = Callable[[complex], complex]
 
 
 def export(svg: str, kinds: Sequence[str], dpi: int) -> list[bytes]:
     """Return a drawing as each of the kinds "png" and "pdf"."""
     tree = fromstring(svg)
     width, height = map(float, tree.attrib["viewBox"].split()[2:])
-    # Graphviz's own drawings sit in one shifted group. Its y runs up.
-    [*_, (left, top)] = points(tree[0].get("transform", "0 0").rpartition("(")[2])
     shapes: list[str] = []
     texts: list[str] = []
-    for part in tree.iter():
+    for part, place in _placed(tree, lambda point: complex(point.real, height - point.imag)):
         tag = part.tag.rpartition("}")[2]
         if tag == "text" and part.text:
-            texts.append(_text(f"t{len(texts)}", part, left, height - top))
+            texts += [f"t{len(texts) + k} {node}" for k, node in enumerate(_texts(part, place))]
         elif tag in ("rect", "polygon", "path"):
-            shapes.append(_shape(tag, part, left, height - top))
+            shapes.append(_shape(tag, part, place))
     background = "\\\n".join(shapes)  # the parser takes only so much on one line
     source = (
         f'digraph {{ layout=nop2; notranslate=true; pad=0; bgcolor="{LIGHT["paper"]}"; '
@@ -42,9 +45,21 @@ def export(svg: str, kinds: Sequence[str], dpi: int) -> list[bytes]:
     return render([f"{source} dpi={dpis[kind]:.3f} }}" for kind in kinds], kinds)
 
 
-def _shape(tag: str, part: Element, left: float, top: float) -> str:
+def _placed(part: Element, outer: Place) -> Iterator[tuple[Element, Place]]:
+    """Yield each element, with the shifts and turns of the groups around it."""
+    moves = dict(re.findall(r"(\w+)\((.*?)\)", part.get("transform", "")))
+    shift = complex(*map(float, moves.get("translate", "0 0").split()))
+    turn = cmath.rect(1, radians(float(moves.get("rotate", 0))))
+    place = (lambda point: outer(shift + turn * point)) if moves else outer
+    yield part, place
+    for child in part:
+        yield from _placed(child, place)
+
+
+def _shape(tag: str, part: Element, place: Place) -> str:
     def operation(letter: str, corners: list[Point]) -> str:
-        listed = " ".join(f"{left + x:.2f} {top - y:.2f}" for x, y in corners)
+        placed = (place(complex(x, y)) for x, y in corners)
+        listed = " ".join(f"{point.real:.2f} {point.imag:.2f}" for point in placed)
         return f"{letter} {len(corners)} {listed} "
 
     def word(letter: str, text: str) -> str:
@@ -80,21 +95,33 @@ def _outline(rect: Element) -> list[Point]:
     return [
         (cx + r * cos(angle), cy + r * sin(angle))
         for quarter, (cx, cy) in enumerate(centres)
-        for angle in ((quarter + k / 6) * pi / 2 for k in range(7 if r else 1))
+        for angle in ((quarter + k / 12) * pi / 2 for k in range(13 if r else 1))
     ]
 
 
-def _text(name: str, part: Element, left: float, top: float) -> str:
+def _texts(part: Element, place: Place) -> Iterator[str]:
+    """Graphviz cannot turn a text, so one that slopes is set letter by letter along its line."""
+    text, size = part.text or "", float(part.attrib["font-size"])
+    at = complex(float(part.attrib["x"]), float(part.attrib["y"]) - _BASELINE * size)
+    if place(at).imag == place(at + 1).imag:
+        yield _text(text, part, place(at))
+        return
+    at -= text_width(text, size) / 2
+    for letter in text:
+        yield _text(letter, part, place(at + text_width(letter, size) / 2))
+        at += text_width(letter, size)
+
+
+def _text(text: str, part: Element, at: complex) -> str:
     size, anchor = float(part.attrib["font-size"]), part.get("text-anchor", "start")
     side, align = {"start": (1, "left"), "middle": (0, "center"), "end": (-1, "right")}[anchor]
-    x = left + float(part.attrib["x"]) + side * _ROOM / 2
-    y = top - float(part.attrib["y"]) + _BASELINE * size
-    text = escape(part.text or "")
+    x, y = at.real + side * _ROOM / 2, at.imag
+    text = escape(text)
     text = f"<b>{text}</b>" if part.get("font-weight") == "bold" else text
     cell = f'<td width="{_ROOM}" align="{align}">{text}</td>'
     font = "monospace" if part.get("font-family") == MONO else "Arial"
     return (
-        f'{name} [pos="{x:.2f},{y:.2f}", fontname={font}, fontsize={size}, '
+        f'[pos="{x:.2f},{y:.2f}", fontname={font}, fontsize={size}, '
         f'fontcolor="{part.get("fill", LIGHT["ink"])}", '
         f'label=<<table border="0" cellspacing="0" cellpadding="0"><tr>{cell}</tr></table>>];'
     )
