@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -13,8 +16,7 @@ from autograd.arrays.groups import (
     Block,
     Entries,
     Group,
-    Line,
-    Operand,
+    View,
     entries_of,
     is_recorded,
     line_of,
@@ -24,9 +26,10 @@ from autograd.arrays.groups import (
 from autograd.arrays.mirror import Mirror
 from autograd.arrays.plain_dot import adopt
 from autograd.arrays.source import Site, site_of, user_frame
-from autograd.graph import output, scope_of
+from autograd.arrays.table import Function
+from autograd.graph import held, scope_of
 from autograd.op import Op
-from autograd.support import dispatch
+from autograd.support import dispatch, hook
 from autograd.support.floats import number, numbers
 from autograd.value import Value
 
@@ -50,14 +53,14 @@ def array(data: Any, label: str = "") -> Array:
     line = line_of("array", [data]) if is_recorded() else None
     with watching(line):
         group = Group("array")
-        result = wrap(group.run(make))
+        result: Array = wrap(group.run(make))
     if line:
-        named = Site(target=label, tail=()) if label else line.site
-        group.site = result._site = named
+        group.site = Site(target=label, tail=()) if label else line.site
+        result._become(View(group.site, []))
     return result
 
 
-def _method(function: Any) -> Callable[..., Any]:
+def _method(function: Any) -> Function:
     def method(self: Array, *arguments: Any, **options: Any) -> Any:
         return function(self, *arguments, **options)
 
@@ -70,31 +73,28 @@ class Array(np.ndarray[Any, np.dtype[np.object_]]):
 
     __array_priority__ = 15
 
-    # What an explanation needs to know of a slice, a transpose or a join, as these make no nodes.
-    _site: Site | None  # the line that made this array and named it
-    _named: tuple[Group, ...]  # the named ones that it was taken from, or is
+    # A slice, a join or an assignment makes no nodes, so the array itself says where it is from.
+    _named: tuple[View, ...]  # the named views that it was taken from, or the one that it is
+    _unused: View | None  # its own view, until the entries are noted on first use
 
-    def __array_finalize__(self, parent: Any) -> None:
-        self._site, self._named = None, ()
+    def __array_finalize__(self, parent: object) -> None:
+        self._named, self._unused = (), None
         if isinstance(parent, Array) and is_recorded():
             site = site_of(user_frame())
             if site.function == "dot" and self.base is None:  # see plain_dot.py
                 refuse_large(self.size, self.size * len(parent))
-            if site.name or site.function == "dot":
-                self._site = site
-            self._named = parent._views()
+            self._become(View(site, [*parent._views(whole=self.size >= parent.size)]))
 
-    def _views(self) -> tuple[Group, ...]:
-        """Return `_named`. An array is empty as NumPy creates it, so it is noted on first use."""
-        if site := self._site:
-            self._site = None
-            if site.function != "dot" or not adopt(np.asarray(self), site, self._named):
-                with watching(None):
-                    view = Group("view")
-                view.result, view.site = Block.of(self), site
-                view.operands = [Operand(view.result, views=self._named)]
-                self._named = (view,)
-            else:
+    def _become(self, view: View) -> None:
+        is_kept = view.site.name or view.site.function == "dot" or view.is_assignment
+        self._named, self._unused = ((view,), view) if is_kept else (tuple(view.parents), None)
+
+    def _views(self, whole: bool = True) -> tuple[View, ...]:
+        """Return `_named`, for a use of the whole array or of a part."""
+        # To note all entries for each `out[i] += x` of a loop would take quadratic time.
+        if (view := self._unused) and (whole or not view.is_assignment):
+            self._unused, view.block = None, Block.of(self)
+            if view.site.function == "dot" and adopt(np.asarray(self), view.site, (*view.parents,)):
                 self._named = ()
         return self._named
 
@@ -104,7 +104,7 @@ class Array(np.ndarray[Any, np.dtype[np.object_]]):
         return Mirror.of(np.asarray(self), "data")
 
     @data.setter
-    def data(self, data: Any) -> None:
+    def data(self, data: object) -> None:
         self._assign("data", data)
 
     @property
@@ -113,10 +113,10 @@ class Array(np.ndarray[Any, np.dtype[np.object_]]):
         return Mirror.of(np.asarray(self), "grad")
 
     @grad.setter
-    def grad(self, grad: Any) -> None:
-        self._assign("grad", grad)
+    def grad(self, grad: object) -> None:
+        self._assign("grad", 0.0 if grad is None else grad)
 
-    def _assign(self, field: str, data: Any) -> None:
+    def _assign(self, field: str, data: object) -> None:
         given = numbers(data)
         try:
             spread = np.broadcast_to(given, self.shape)
@@ -137,11 +137,12 @@ class Array(np.ndarray[Any, np.dtype[np.object_]]):
 
     def detach(self) -> Array:
         """Return new leaves with the same numbers, so that no gradient flows back through them."""
-        return run(_detach, (self,), {})
+        return _recorded("detach", _detach, [self])
 
     sum, mean, var, std = map(_method, (np.sum, np.mean, np.var, np.std))
     max, min, argmax, argmin = map(_method, (np.max, np.min, np.argmax, np.argmin))
     dot, clip, any, all = map(_method, (np.dot, np.clip, np.any, np.all))
+    argsort, round = map(_method, (np.argsort, np.round))
 
     def astype(self, dtype: Any, *arguments: Any, **options: Any) -> Any:
         """Copy the array. Its entries stay `Value`s, whose numbers are always float64."""
@@ -149,7 +150,7 @@ class Array(np.ndarray[Any, np.dtype[np.object_]]):
             return self.copy()
         raise TypeError(f"an Array cannot become {np.dtype(dtype)} and keep its graph. Use .data")
 
-    def fill(self, value: Any) -> None:
+    def fill(self, value: object) -> None:
         self[...] = value
 
     def __getitem__(self, key: Any) -> Any:
@@ -161,7 +162,7 @@ class Array(np.ndarray[Any, np.dtype[np.object_]]):
         return wrap(indexing.look_up(np.asarray(self), key))
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._views()
+        views = self._views(whole=False)
         if _is_mask(key, self) and np.ndim(value) == 0:
             np.asarray(self)[...] = np.where(key, value, self)  # a gate, as in `z[z < 0] = 0`
             return
@@ -169,6 +170,14 @@ class Array(np.ndarray[Any, np.dtype[np.object_]]):
         entries = np.empty(np.shape(np.asarray(self)[key]), object)
         entries[...] = entries_of(value)
         np.asarray(self)[key] = _leaves(entries)[()]
+        if is_recorded():
+            # Weights that are assigned to at each update should not keep their history.
+            parents = self._unused.parents if self._unused else [x for x in views if x.is_computed]
+            site = site_of(user_frame())
+            for view in value._views() if isinstance(value, Array) else ():
+                is_misnamed = view.site.line == site.line  # in `a[0] = b[1]`, b[1] is not a
+                parents += view.parents if is_misnamed else [view]
+            self._become(View(site, parents, is_assignment=True))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **options: Any) -> Any:
         return apply_ufunc(ufunc, method, inputs, options)
@@ -188,20 +197,18 @@ class Array(np.ndarray[Any, np.dtype[np.object_]]):
     def _from_entries(entries: Entries) -> Array:
         return wrap(entries)
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: object) -> Any:
         return wrap, (np.array(self),)
 
     def __deepcopy__(self, memo: Any) -> Array:
         return wrap(np.asarray(self).__deepcopy__(memo))
 
     def __repr__(self) -> str:
-        shown = np.array([output(x) if isinstance(x, Value) else x for x in self.flat], float)
-        return (
-            f"Array({np.array2string(shown.reshape(self.shape), separator=', ', prefix='Array(')})"
-        )
+        shown = np.array([held(x) if isinstance(x, Value) else x for x in self.flat], float)
+        text = np.array2string(shown.reshape(self.shape), separator=", ", prefix="Array(")
+        return f"Array({text})"
 
-    def __str__(self) -> str:
-        return repr(self)
+    __str__ = __repr__
 
 
 class Mask(Array):
@@ -240,7 +247,7 @@ def wrap(x: Any) -> Any:
     return x.view(Array) if type(x) is np.ndarray and x.dtype == object else x
 
 
-def run(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+def run(function: Function, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
     """Run a NumPy function on arguments of which at least one is an `Array`."""
     options = {k: x for k, x in options.items() if k != "dtype" or np.dtype(x).kind not in "fO"}
     out = options.pop("out", None)
@@ -250,12 +257,12 @@ def run(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any
             "from autograd.array(np.zeros(...)), or write a = a + b"
         )
 
+    if out is not None and isinstance(function, np.ufunc) and "where" in options:
+        out[...] = np.where(options.pop("where"), run(function, arguments, options), out)
+        return out
+
     def evaluate(*arguments: Any) -> Any:
-        return (
-            function(*arguments)
-            if function is _detach
-            else table.evaluate(function, arguments, options)
-        )
+        return table.evaluate(function, arguments, options)
 
     result = _recorded(function.__name__, evaluate, arguments, lift=function not in table.QUERIES)
     if out is not None:
@@ -264,9 +271,7 @@ def run(function: Any, arguments: Sequence[Any], options: dict[str, Any]) -> Any
     return result.view(Mask) if function in table.MASKS and isinstance(result, Array) else result
 
 
-def _recorded(
-    name: str, function: Callable[..., Any], arguments: Sequence[Any], lift: bool = False
-) -> Any:
+def _recorded(name: str, function: Function, arguments: Sequence[Any], lift: bool = False) -> Any:
     """Run one of the table's functions, and note the user's line on the group that it makes."""
     line = line_of(name, arguments) if is_recorded() else None
     with watching(line):
@@ -276,24 +281,17 @@ def _recorded(
             _leaves(np.asarray(x))
     result = wrap(result)
     if line and line.last:
-        _name(result, line, arguments)
+        site = line.last.site = line.site
+        # The call may have made views: one, or several as in `q, k, v = np.split(x, 3)`.
+        for x, target in zip(_arrays(result), chain(site.unpacked, repeat("")), strict=False):
+            if x.size and not (isinstance(x.flat[0], Value) and scope_of(x.flat[0]) is line.last):
+                parents = [view for given in _arrays(arguments) for view in given._views()]
+                x._become(View(site if x is result else replace(site, target=target), parents))
     return result
 
 
-def _name(result: Any, line: Line, arguments: Sequence[Any]) -> None:
-    assert line.last
-    line.last.site = line.site
-    if isinstance(result, Array) and not any(_made_by(line.last, x) for x in result.flat[:1]):
-        result._named = tuple(view for x in _arrays(arguments) for view in x._views())
-        result._site = line.site if line.site.name else None
-
-
-def _made_by(group: Group, entry: Any) -> bool:
-    return isinstance(entry, Value) and scope_of(entry) is group
-
-
-def _arrays(x: Any) -> Iterator[Array]:
-    if type(x) in (list, tuple):
+def _arrays(x: object) -> Iterator[Array]:
+    if isinstance(x, list | tuple):
         for item in x:
             yield from _arrays(item)
     elif isinstance(x, Array):
@@ -313,7 +311,7 @@ def _detach(x: Array) -> Entries:
     return Group("array").run(lambda: np.frompyfunc(Value.detach, 1, 1)(np.asarray(x)))
 
 
-def _is_mask(key: Any, x: Array) -> bool:
+def _is_mask(key: object, x: Array) -> bool:
     """Tell whether assigning at `key` is part of a computation, not a change to some weights."""
     if isinstance(key, Mask):
         return True
@@ -334,22 +332,33 @@ def apply_ufunc(
     return run(getattr(ufunc, method), inputs, options)
 
 
-_REDUCTIONS = {np.add: np.sum, np.maximum: np.max, np.minimum: np.min}
+_REDUCTIONS: dict[np.ufunc, Function] = {np.add: np.sum, np.maximum: np.max, np.minimum: np.min}
 
 
-def _on_value(function: Any, method: str, arguments: Sequence[Any], options: dict[str, Any]) -> Any:
+def _on_value(
+    function: Function, method: str, arguments: Sequence[Any], options: dict[str, Any]
+) -> Any:
     """Run a NumPy call that was given a single `Value`. With no `Array` in it, it makes none."""
     if list(_arrays([*arguments, *options.values()])):
         return NotImplemented  # so NumPy asks the Array
-    if method == "__call__" and not options:
-        is_ufunc = isinstance(function, np.ufunc)
-        ours = function.__name__ in table.UFUNCS if is_ufunc else function in (np.where, np.clip)
-        unknown = is_ufunc and "O" not in "".join(function.types)
-        if ours or unknown or function in (np.isnan, np.isfinite, np.isinf):
-            with watching(None):
-                return table.evaluate(function, tuple(arguments), options)
+    if method == "__call__" and not options and _is_ours(function, arguments):
+        with watching(None), suppress(TypeError):  # NumPy's own code takes more than numbers
+            result = table.evaluate(function, tuple(arguments), options)
+            return np.asarray(result) if function is np.where else result  # as for floats
     function = function if method == "__call__" else getattr(function, method)
     return table.as_numpy_does(function, tuple(arguments), options)
+
+
+def _is_ours(function: Function, arguments: Sequence[object]) -> bool:
+    """Tell whether a call on a single `Value` goes to the table, and not to NumPy's own code."""
+    # A data frame or a masked array keeps its type only in NumPy's code.
+    containers = {type(x) for x in arguments if getattr(x, "ndim", 0)}
+    if containers - {np.ndarray}:
+        return False
+    if function is np.sign:  # a predicted class, so a plain integer
+        return bool(hook.tracer.get())
+    asks = np.isnan, np.isfinite, np.isinf
+    return function.__name__ in table.UFUNCS or function in (np.where, np.clip, *asks)
 
 
 dispatch.NumpyScalar._dispatch = staticmethod(_on_value)

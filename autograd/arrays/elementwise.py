@@ -10,14 +10,25 @@ import numpy as np
 
 from autograd import ops
 from autograd.arrays.groups import Entries, Group, describe, entries_of, refuse_large
-from autograd.arrays.terms import DIV, NEG, Shape, Term, as_term, call, indicator, ones, reshaped
+from autograd.arrays.terms import (
+    DIV,
+    NEG,
+    Floats,
+    Shape,
+    Term,
+    as_term,
+    call,
+    indicator,
+    ones,
+    reshaped,
+)
 from autograd.op import Op
 from autograd.value import Value
 
 Scalar = Value | float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Elementwise:
     """A function of scalars. Its slopes, written as an `Op`'s are, serve only to explain it."""
 
@@ -44,14 +55,11 @@ class Elementwise:
         """∇ ⊙ slope, summed over the axes along which the operand was broadcast."""
         return summed_to(upstream * self.slopes[i](out, *xs), xs[i].shape)
 
-    def write(self, value: Any, *xs: Term) -> Term:
+    def write(self, value: Floats, *xs: Term) -> Term:
         """Write the result in terms of the operands."""
-        operator = _OPERATORS.get(self.name)
-        return (
-            operator(*xs)
-            if operator
-            else call("σ" if self.name == "sigmoid" else self.name, value, *xs)
-        )
+        if self.name in _OPERATORS:
+            return _OPERATORS[self.name](*xs)
+        return call("σ" if self.name == "sigmoid" else self.name, value, *xs)
 
 
 def summed_to(term: Term, shape: Shape) -> Term:
@@ -68,9 +76,8 @@ def summed(term: Term, axes: Sequence[int]) -> Term:
     if term.form is DIV:
         top, bottom = term.parts
         padded = (1,) * (len(term.shape) - len(bottom.shape)) + bottom.shape
-        if top.shape == term.shape and all(
-            padded[k] == 1 for k in axes
-        ):  # the same divisor all along the sum
+        has_one_divisor = all(padded[k] == 1 for k in axes)
+        if top.shape == term.shape and has_one_divisor:
             return summed(top, axes) / bottom
     value = term.value.sum(tuple(axes), keepdims=True)
     if len(axes) == len(term.shape) > 1:

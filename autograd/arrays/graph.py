@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
 
 import numpy as np
 
@@ -28,7 +27,7 @@ class ArrayGraph:
     links: list[Link]
     _found: Variables
 
-    def find(self, x: Any) -> tuple[Variable, Index | None] | None:
+    def find(self, x: object) -> tuple[Variable, Index | None] | None:
         """Return the variable that `x` is, or that holds it and the index there, or None."""
         if isinstance(x, Value) and (spot := self._found.owner.get(x)):
             index = tuple(map(int, np.unravel_index(spot.k, spot.variable.shape)))
@@ -47,7 +46,7 @@ def uses_arrays(nodes: Iterable[Value]) -> bool:
 
 
 def array_graph(
-    roots: Any, names: Mapping[str, object] | None = None, *, every_call: bool = False
+    roots: object, names: Mapping[str, object] | None = None, *, every_call: bool = False
 ) -> ArrayGraph:
     """Find the arrays behind a `Value`, and backpropagate through them. `.grad` is untouched.
 
@@ -55,9 +54,8 @@ def array_graph(
     assignments gave. With `every_call`, the result of each NumPy call is a variable.
     """
     block = Block.of(roots)
-    block = (
-        Block(block.entries, ()) if block.shape == (1,) and type(roots) in (list, tuple) else block
-    )
+    if block.shape == (1,) and isinstance(roots, list | tuple):
+        block = Block(block.entries, ())
     for root in block.entries:
         require_value(root, "each root")
     nodes = order(*block.entries)
@@ -69,14 +67,14 @@ def array_graph(
 
     constants = {variable: _constants(region) for variable, region in regions.items()}
     variables = list(dict.fromkeys(x for each in regions for x in (*constants[each], each)))
+    found.name_layers(variables)
     tell_apart(variables, {x for x in variables if x not in regions or not regions[x].sources})
     regions[root].upstream += 1
 
     for variable, region in reversed(regions.items()):
         contributions = region.contributions()
-        rules = (
-            rules_of(region, is_loss=variable is root and not root.shape) if contributions else {}
-        )
+        is_loss = variable is root and not root.shape
+        rules = rules_of(region, is_loss) if contributions else {}
         for source in constants[variable]:
             variable.links.append(Link(source, region, np.zeros(source.shape), None))
         for source, contribution in contributions.items():

@@ -38,13 +38,29 @@ class Block(NamedTuple):
         return Block(tuple(entries.flat), entries.shape)
 
 
+@dataclass(eq=False)
+class View:
+    """A slice, a join or an assignment: an array of nodes that were made for other arrays."""
+
+    site: Site
+    parents: list[View]  # the named views that it was taken from
+    is_assignment: bool = False
+    block: Block | None = None  # None until the array is used
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether it holds more than leaves that were assigned to it."""
+        entries = self.block.entries if self.block else ()
+        return not self.is_assignment or any(getattr(x, "op", None) for x in entries)
+
+
 @dataclass(frozen=True, eq=False)
 class Operand:
     """What a call was given, and how the user's line spells it."""
 
     content: Block | Floats
     text: str = ""
-    views: tuple[Group, ...] = ()  # the named slices and joins that it was taken from
+    views: tuple[View, ...] = ()  # the named slices and joins that it was taken from
 
 
 # A backward rule gets the upstream gradient, the result, the operands and an operand's position.

@@ -42,7 +42,7 @@ class Link:
 
         Each term has an index in the target, the slope, and the entry that the slope is, if any.
         """
-        k = int(np.ravel_multi_index(index, self.source.shape)) if index else 0
+        k = _flat(index, self.source.shape)
         reach = self._region.reach.get(Spot(self.source, k), {})
         x = self.source.block.entries[k]
         return [
@@ -73,13 +73,15 @@ class Link:
         if isinstance(other.content, Block):
             y = other.content.entries[_flat(index, shape)]
             end = self._region.end(y, self._region.stand_ins[group])
-            entry = (
-                (end.variable, _index(end.k, end.variable.shape)) if isinstance(end, Spot) else None
-            )
+            if not isinstance(end, Spot):
+                return None
+            variable, index = end.variable, _index(end.k, end.variable.shape)
+        elif constant := found.constant(other):
+            variable, is_transposed = constant
+            index = index[::-1] if is_transposed else index
         else:
-            constant = found.constant(other)
-            entry = (constant[0], index[::-1] if constant[1] else index) if constant else None
-        return entry if entry and entry[0].values[entry[1]] == slope else None
+            return None
+        return (variable, index) if variable.values[index] == slope else None
 
     def _places_in(self, group: Group, i: int) -> dict[Value, int]:
         if (group, i) not in self._places:
@@ -93,18 +95,11 @@ class Link:
         return f"Link({self.source.name} ← {self.target.name}{rule})"
 
 
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 16)  # NumPy is too slow to ask for each term of each sum
 def _index(k: int, shape: Shape) -> Index:
-    """NumPy's `unravel_index`, which is too slow for each term of each sum."""
-    index = []
-    for n in reversed(shape):
-        k, j = divmod(k, n)
-        index.append(j)
-    return tuple(reversed(index))
+    return tuple(map(int, np.unravel_index(k, shape)))
 
 
+@lru_cache(maxsize=1 << 16)
 def _flat(index: Index, shape: Shape) -> int:
-    k = 0
-    for j, n in zip(index, shape, strict=True):
-        k = k * n + j
-    return k
+    return int(np.ravel_multi_index(index, shape)) if index else 0

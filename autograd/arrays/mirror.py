@@ -6,44 +6,67 @@ from typing import Any
 import numpy as np
 
 from autograd.arrays.groups import Entries
+from autograd.arrays.terms import Floats
 from autograd.value import Value
+
+
+def _writing(name: str) -> Callable[..., None]:
+    def method(self: "Mirror", *arguments: object, **options: object) -> None:
+        getattr(np.asarray(self), name)(*arguments, **options)
+        self._write_back()
+
+    return method
 
 
 class Mirror(np.ndarray[Any, np.dtype[np.float64]]):
     """Without this, `W.data[0, 0] = 1` and `W.grad.fill(0)` would change a copy and be lost."""
 
-    _write_back: Callable[[], None]
+    _write_back: Callable[..., None]
 
     @staticmethod
     def of(entries: Entries, field: str) -> "Mirror":
         """Return the `field`, "data" or "grad", of each entry."""
         items = entries.ravel().tolist()
-        read = [getattr(x, field) if isinstance(x, Value) else x for x in items]
-        numbers, written = np.array(read, float), np.array(read, float)
 
-        def write_back() -> None:
-            for k in np.flatnonzero(numbers.view(np.int64) != written.view(np.int64)):
+        def read() -> Floats:
+            return np.array(
+                [getattr(x, field) if isinstance(x, Value) else x for x in items], float
+            )
+
+        def write_back(if_changed: bool = False) -> None:
+            changed = np.flatnonzero(numbers.view(np.int64) != written.view(np.int64))
+            if if_changed and not changed.size:
+                return
+            if not np.array_equal(read(), written, equal_nan=True):
+                numbers[:] = written
+                raise ValueError(
+                    f"the array's .{field} has changed since this one was read from it. To change "
+                    f"the array, read .{field} again. To change only these numbers, .copy() them"
+                )
+            for k in changed:
                 setattr(items[k], field, float(numbers[k]))
             written[:] = numbers
 
+        numbers = read()
+        written = numbers.copy()
         mirror = numbers.reshape(entries.shape).view(Mirror)
         mirror._write_back = write_back
         return mirror
 
-    def __array_finalize__(self, parent: Any) -> None:
-        shares = self.base is not None and hasattr(parent, "_write_back")
-        self._write_back = parent._write_back if shares else lambda: None
+    def __array_finalize__(self, parent: object) -> None:
+        if isinstance(parent, Mirror) and np.may_share_memory(_plain(self), _plain(parent)):
+            self._write_back = parent._write_back
+        else:
+            self._write_back = lambda if_changed=False: None
 
-    def __setitem__(self, key: Any, numbers: Any) -> None:
-        super().__setitem__(key, numbers)
-        self._write_back()
-
-    def fill(self, number: Any) -> None:
-        self[...] = number
+    __setitem__, fill, put, sort = map(_writing, ("__setitem__", "fill", "put", "sort"))
 
     @property
     def flat(self) -> Any:
-        return self.reshape(-1) if self.flags.c_contiguous else super().flat
+        # NumPy's own iterator would not tell us of a write, so it is read-only.
+        return (
+            self.reshape(-1) if self.flags.c_contiguous else np.broadcast_to(self, self.shape).flat
+        )
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **options: Any) -> Any:
         outs = options.get("out", ())
@@ -59,7 +82,8 @@ class Mirror(np.ndarray[Any, np.dtype[np.float64]]):
 
     def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
         result = super().__array_function__(function, types, arguments, options)
-        self._write_back()  # it may be np.copyto or np.fill_diagonal
+        # Most functions only read, but some write, as np.copyto and np.fill_diagonal do.
+        self._write_back(if_changed=function is not np.copyto or arguments[0] is not self)
         return result
 
     def __reduce_ex__(self, protocol: Any) -> Any:

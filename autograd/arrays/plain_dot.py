@@ -7,14 +7,14 @@ afterwards, so that they are explained as `X @ W` is.
 import numpy as np
 
 from autograd import ops
-from autograd.arrays.groups import Block, Entries, Group, Operand, watching
+from autograd.arrays.groups import Block, Entries, Operand, View, watching
 from autograd.arrays.products import product_group
 from autograd.arrays.source import Site
 from autograd.graph import is_constant, move_to, scope_of
 from autograd.value import Value
 
 
-def adopt(result: Entries, site: Site, views: tuple[Group, ...]) -> bool:
+def adopt(result: Entries, site: Site, views: tuple[View, ...]) -> bool:
     """Group the nodes behind `result` if it is floats times `Value`s, and tell whether it was."""
     if result.ndim not in (1, 2) or not result.size or not site.operands:
         return False

@@ -32,18 +32,13 @@ class Region:
         self.sources: dict[Variable, None] = {}
         self.shared: set[Group] = set()
         self.upstream = variable.gradient = np.zeros(variable.shape)  # its users add to it
-        taken_from = Operand(np.empty(0), views=variable.views)
+        taken_from = Operand(np.empty(0), views=tuple(variable.views))
         self.own_stand_ins = self._spots(found.stand_ins([taken_from]))
         self.starts = [
             self.end(x, self.own_stand_ins) if x in found.rank else None  # the root may not use it
             for x in variable.block.entries
         ]
         self._walk(taken)
-        # Scalar code does not say which array it took a node from, so go by the calls beside it.
-        beside = {x: spot for spots in self.stand_ins.values() for x, spot in spots.items()}
-        if beside and any(node not in found.group for node in self.edges):
-            self.stand_ins[None], self.edges, self.sources = beside, {}, {}
-            self._walk(taken)
 
     def _spots(self, variables: list[Variable]) -> dict[Value, Spot]:
         others = (x for x in variables if x is not self.variable)

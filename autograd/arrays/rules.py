@@ -105,7 +105,7 @@ class _Writer:
             if content.ndim == 0 and not text.isidentifier():
                 return as_term(float(content))
             is_mask = re.search("[<>]|[=!]=", text)
-            unnamed = "mask" if np.isin(content, (0, 1)).all() else "constant"
+            unnamed = "mask" if np.isin(content, (0, content.max(initial=0))).all() else "constant"
             return named(f"[{text}]" if is_mask else label if text else unnamed, content)
 
         pieces = self._pieces(operand, stand_ins)

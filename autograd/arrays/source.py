@@ -28,6 +28,8 @@ class Site:
     operands: tuple[str, ...] = ()  # ("E",)
     returned: bool = False
     position: int | None = None  # its place in a returned tuple
+    unpacked: tuple[str, ...] = ()  # ("q", "k", "v") in `q, k, v = np.split(x, 3)`
+    received: "Site | None" = None  # the caller's line, if the function ends with `return L`
     direct: bool = True  # False if the line calls something else, such as a layer, that got here
 
     @property
@@ -44,11 +46,11 @@ def user_frame() -> FrameType:
     return frame
 
 
-def site_of(frame: FrameType) -> Site:
+def site_of(frame: FrameType, position: int | None = None) -> Site:
     """Describe what `frame` is running. A returned value is named by the line that receives it."""
-    site = outer = _read(frame, None)
+    site = outer = _read(frame, position)
     caller = frame.f_back
-    while outer.returned and caller and _package(caller) != "autograd":
+    while outer.returned and not outer.target and caller and _package(caller) != "autograd":
         if _package(caller) in _LIBRARIES:
             site = replace(site, direct=False)
         else:
@@ -65,6 +67,10 @@ def site_of(frame: FrameType) -> Site:
             elif outer.tail != ():
                 break
         caller = caller.f_back
+    if outer.returned and outer.target and caller and _package(caller) not in _LIBRARIES:
+        received = site_of(caller, outer.position)
+        if received.name:
+            site = replace(site, received=received)
     return site
 
 
@@ -130,12 +136,28 @@ def _describe(node: ast.AST, source: Source, position: int | None) -> Site:
         case ast.Return() | ast.Lambda():
             return replace(site, returned=True, position=position)
         case ast.Assign([ast.Tuple(targets), *_]) if position is not None:
-            return replace(site, target=_name(targets[position]) if targets[position:] else "")
+            return _assigned(site, targets[position], parent) if targets[position:] else site
+        case ast.Assign([ast.Tuple(targets), *_]):
+            return replace(site, unpacked=tuple(map(_name, targets)))
         case ast.Assign([target, *_]) | ast.AnnAssign(target) if position is None:
-            return replace(site, target=_name(target))
+            return _assigned(site, target, parent)
         case ast.AugAssign(target) if op := _op_name(parent):
             after = None if tail is None else (*tail, op)
             return replace(site, target=_name(target), expression=text(parent), tail=after)
+    return site
+
+
+def _assigned(site: Site, target: ast.expr, statement: ast.stmt) -> Site:
+    """Name a site, and note whether its function goes on to return that variable as it is."""
+    site = replace(site, target=_name(target))
+    match _parent(statement):
+        case ast.FunctionDef(body=[*body, ast.Return(ast.expr() as result)]):
+            later = [x for line in body[body.index(statement) + 1 :] for x in ast.walk(line)]
+            changed = {_name(x) for x in later if isinstance(getattr(x, "ctx", None), ast.Store)}
+            names = [getattr(x, "id", "") for x in getattr(result, "elts", [result])]
+            if isinstance(target, ast.Name) and target.id in set(names) - changed:
+                position = names.index(target.id) if isinstance(result, ast.Tuple) else None
+                return replace(site, returned=True, position=position)
     return site
 
 

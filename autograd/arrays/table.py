@@ -74,8 +74,10 @@ QUERIES: set[Function] = {
     *(np.greater, np.greater_equal, np.less, np.less_equal, np.equal, np.not_equal),
     *(np.isnan, np.isfinite, np.isinf, np.logical_not, np.logical_and, np.logical_or),
     *(np.argmax, np.argmin, np.argsort, np.nonzero, np.count_nonzero, np.any, np.all),
-    *(np.isclose, np.allclose, np.array_equal),
+    *(np.isclose, np.allclose, np.array_equal, np.array_equiv, np.isin),
 }
+# NumPy's own code for these would be wrong, as two Values are equal only if they are one node.
+_BY_EQUALITY = "nan", "unique", "union1d", "intersect1d", "setdiff1d", "setxor1d"
 
 
 def _equal(a: Scalar, b: Scalar) -> Value:
@@ -114,13 +116,13 @@ def evaluate(function: Function, arguments: tuple[Any, ...], options: dict[str, 
         if hook.tracer.get() and function is np.argmax:
             return reductions.argmax(*arguments, **options)
         return function(*map(_numbers, arguments), **options)
-    ours = (
-        UFUNCS.get(function.__name__) if isinstance(function, np.ufunc) else FUNCTIONS.get(function)
-    )
+    ours = FUNCTIONS.get(function) or UFUNCS.get(function.__name__)
     if ours and _takes(ours, len(arguments), *options):
         result = ours(*arguments, **options)
         if result is not NotImplemented:
             return result
+    if function.__name__.startswith(_BY_EQUALITY):
+        raise _no_rule(function.__name__)
     arrays = [x for x in arguments if isinstance(x, np.ndarray)]
     refuse_large(max((x.size for x in arrays), default=0))
     group = Group(function.__name__, *(x for x in arrays if x.dtype == object))
@@ -128,7 +130,7 @@ def evaluate(function: Function, arguments: tuple[Any, ...], options: dict[str, 
 
 
 @cache
-def _binds(function: Function, count: int, *options: str) -> bool:
+def _takes(function: Function, count: int, *options: str) -> bool:
     try:
         signature(function).bind(*[None] * count, **dict.fromkeys(options))
     except TypeError:
@@ -136,33 +138,28 @@ def _binds(function: Function, count: int, *options: str) -> bool:
     return True
 
 
-def _takes(function: Function, count: int, *options: str) -> bool:
-    return not options if isinstance(function, Elementwise) else _binds(function, count, *options)
-
-
 def as_numpy_does(function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     """Run NumPy's own code for objects. It can move entries about, and add and multiply them.
 
     Whatever else it tries raises, since a `Value` will not turn into a float.
     """
+    arguments, options = plain(arguments), {k: plain(x) for k, x in options.items()}
     try:
-        return numpys_own(function, plain(arguments), {k: plain(x) for k, x in options.items()})
+        if isinstance(getattr(function, "__self__", function), np.ufunc):
+            boxed = (np.asarray(x) if isinstance(x, Value) else x for x in arguments)
+            return function(*boxed, **options)
+        # Asking a plain array keeps NumPy from handing the call back to us.
+        return np.empty(0).__array_function__(function, (np.ndarray,), arguments, options)
     except (TypeError, AttributeError, np.linalg.LinAlgError) as error:
-        name = function.__name__
-        raise TypeError(
-            f"{name} has no rule for Values, as it was called here. Write it with functions that "
-            f"have one, declare it with autograd.Op({name!r}, forward, slope), or call it on .data "
-            f"if it needs no gradient. NumPy said: {error}"
-        ) from None
+        raise _no_rule(function.__name__, f". NumPy said: {error}") from None
 
 
-def numpys_own(function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    """Call a NumPy function so that it does not hand the call back to us."""
-    if isinstance(getattr(function, "__self__", function), np.ufunc):
-        return function(
-            *(np.asarray(x) if isinstance(x, Value) else x for x in arguments), **options
-        )
-    return np.empty(0).__array_function__(function, (np.ndarray,), arguments, options)
+def _no_rule(name: str, reason: str = "") -> TypeError:
+    return TypeError(
+        f"{name} has no rule for Values, as it was called here. Write it with functions that "
+        f"have one, declare it with autograd.Op({name!r}, forward, slope), or call it on .data "
+        f"if it needs no gradient{reason}"
+    )
 
 
 def plain(x: Any) -> Any:

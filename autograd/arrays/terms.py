@@ -140,7 +140,7 @@ class Term:
         return Term(self.value - other.value, SUB, (self, other._beside(self)))
 
     def _is_same(self, other: Term) -> bool:
-        return self.text() == other.text() and np.array_equal(self.value, other.value)
+        return np.array_equal(self.value, other.value) and self.text() == other.text()
 
     def _beside(self, other: Term) -> Term:
         """Leave out a factor of ones where broadcasting against `other` does its work."""
@@ -175,6 +175,8 @@ class Term:
             return as_term(float(a.value * b.value))
         if b.form is NUMBER:
             return b * a if a.form not in _CHAINS else a.parts[0] * b * a.parts[1]
+        if a._is_same(b):
+            return a**2
         return Term(a.value * b.value, HADAMARD if a.shape and b.shape else SCALE, (a, b))
 
     def __truediv__(self, other: Term | float) -> Term:
@@ -185,7 +187,16 @@ class Term:
             return -(self.parts[0] / other)
         if self.form is DIV:
             return self.parts[0] / (self.parts[1] * other)
+        if other.form is NUMBER and (rest := self._without(other)):
+            return rest
         return Term(self.value / other.value, DIV, (self._beside(other), other))
+
+    def _without(self, number: Term) -> Term | None:
+        """Cancel the number that a product starts with, as in 2 · (Z − Y) / 2."""
+        if self.form not in _CHAINS:
+            return as_term(1) if self._is_same(number) else None
+        first = self.parts[0]._without(number)
+        return first * self.parts[1] if first else None
 
     def __pow__(self, other: Term | float) -> Term:
         other = as_term(other)
@@ -235,7 +246,10 @@ def as_term(x: Term | float) -> Term:
     """Return a term as it is, and a number as a term."""
     if isinstance(x, Term):
         return x
-    return -as_term(-x) if x < 0 else Term(np.array(float(x)), NUMBER, label=show(x, 4))
+    if x < 0:
+        return -as_term(-x)
+    label = show(x, 12 if 0 < abs(x - 1) < 1e-4 else 4)  # a bound of 1 − 1e-7 is not 1
+    return Term(np.array(float(x)), NUMBER, label=label)
 
 
 def named(label: str, value: ArrayLike, form: Form = NAME) -> Term:

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.arrays.groups import Block, Entries, Group, Operand
+from autograd import ops
+from autograd.arrays.groups import Block, Entries, Group, Operand, View
 from autograd.arrays.source import Site
 from autograd.arrays.terms import Floats, Shape
 from autograd.graph import inputs, output, scope_of, scopes_of
@@ -19,6 +20,7 @@ from autograd.support.scopes import scope
 from autograd.value import Value
 
 _SUBSCRIPT = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_STEMS = {"linear": "z", "mul": "dropped"}  # a Dropout multiplies by its mask
 _VARIABLE = re.compile(r"(?:\w+\.)*?(\w+(?:\[[^()\[\]]*\])?)(\.T)?")  # X, self.X, xs[t], X.T
 
 
@@ -30,7 +32,7 @@ class Variable:
     block: Block
     values: Floats
     site: Site = field(default_factory=Site)
-    views: tuple[Group, ...] = ()  # the named slices and joins that it was taken from
+    views: Sequence[View] = ()  # the named slices and joins that it was taken from
     gradient: Floats | None = None  # None for a constant
     links: list[Any] = field(default_factory=list)  # a `Link` to each of its operands
 
@@ -136,8 +138,9 @@ class Variables:
     def find(self, names: Mapping[str, object]) -> None:
         """Claim the rest: named views, the caller's variables, and arrays put together by hand."""
         operands = [operand for group in self._groups for operand in group.operands]
-        for view in dict.fromkeys(view for operand in operands for view in operand.views):
-            self._claim_view(view)
+        for view in reversed(_behind(operands[::-1], stop=lambda view: False)):
+            if view.block and view.site.name:
+                self.claim(view.block, view.site.name, view.site, view.parents)
         self._claim_tails()
         self._claim_callers(names)
         for operand in operands:
@@ -145,9 +148,56 @@ class Variables:
         for node in self._nodes:
             if node.label and node not in self.owner and node not in self.group:
                 self.claim(Block((node,), ()), str(node.label))
+        for variable in self._ambiguous():
+            self.drop(variable)
+
+    def _ambiguous(self) -> set[Variable]:
+        """Find the named views whose gradient cannot be known, as no node knows its route.
+
+        A call may get a node both through the view and past it, as in `x - first`, and an entry
+        that was taken out by itself may have come from either.
+        """
+        single = {x for node in self._nodes if node not in self.group for x in node.operands}
+        found = set()
+        for group in self._groups:
+            given = [(x.content, x) for x in group.operands if isinstance(x.content, Block)]
+            single.update(block.entries[0] for block, _ in given if not block.shape)
+            for view in self.stand_ins(group.operands):
+                for block, operand in given:
+                    uses = [x for x in block.entries if self._borrows(view, x)]
+                    is_join = any(x not in view.spots for x in block.entries)
+                    is_twice = is_join and len(set(uses)) < len(uses)
+                    if uses and (is_twice or view not in self.stand_ins([operand])):
+                        found.add(view)
+        views = (x for x in self.by_block.values() if x.shape and not self.is_result(x))
+        return found | {
+            v for v in views if any(self._borrows(v, x) for x in v.spots if x in single)
+        }
+
+    def _borrows(self, view: Variable, x: Value | float) -> bool:
+        """Tell whether a view holds a node that was made for another array."""
+        if not isinstance(x, Value) or self.is_constant(x):
+            return False
+        return x in view.spots and self.owner.get(x) != view.spots[x]
+
+    def name_layers(self, variables: Sequence[Variable]) -> None:
+        """Name what a model's layers gave as a lecture does: z1 for the sums of w1, then a1."""
+        layer = ""
+        for variable in variables:
+            group = self._by_result.get(variable.block)
+            if not group or not group.is_layer:
+                continue
+            if group.name == "linear":
+                weights = group.operands[1].content
+                layer = (
+                    _common_label(weights).removeprefix("w") if isinstance(weights, Block) else ""
+                )
+            is_activation = group.name in ops.TABLE or group.name == "softmax"
+            stem = _STEMS.get(group.name, "a" if is_activation else "")
+            variable.name = variable.name or (stem + layer if stem else group.name.lower())
 
     def claim(
-        self, block: Block, name: str = "", site: Site | None = None, views: tuple[Group, ...] = ()
+        self, block: Block, name: str = "", site: Site | None = None, views: Sequence[View] = ()
     ) -> Variable:
         """Make these entries a variable, if they are not one yet."""
         if not (variable := self.by_block.get(block)):
@@ -199,11 +249,15 @@ class Variables:
 
     def stand_ins(self, operands: Sequence[Operand]) -> list[Variable]:
         """List the named slices and joins that these operands are, or were taken from."""
-        blocks = [view.result for operand in operands for view in operand.views]
-        blocks += [operand.content for operand in operands if isinstance(operand.content, Block)]
-        found = dict.fromkeys(filter(None, map(self.by_block.get, blocks)))
-        # Where a node is there twice, as in E[[0, 0]], its two gradients cannot be told apart.
-        return [x for x in found if len(x.spots) == x.values.size and not self.is_result(x)]
+
+        def variable(block: Block | Floats | None) -> Variable | None:
+            found = self.by_block.get(block) if isinstance(block, Block) else None
+            # Where a node is there twice, as in E[[0, 0]], its two gradients are one.
+            return found if found and len(found.spots) == found.values.size else None
+
+        views = _behind(operands, stop=lambda view: bool(variable(view.block)))
+        blocks = [*(view.block for view in views), *(x.content for x in operands)]
+        return [x for x in dict.fromkeys(map(variable, blocks)) if x and not self.is_result(x)]
 
     def _constant(self, operand: Operand) -> tuple[Variable, bool] | None:
         """Return the named array of floats that an operand is, and whether it is transposed."""
@@ -211,7 +265,7 @@ class Variables:
         if isinstance(numbers, Block) or not numbers.ndim:
             return None
         same = (name for name, x in self._known.items() if np.array_equal(x, numbers))
-        if not (match := _VARIABLE.fullmatch(operand.text or next(same, ""))):
+        if not (match := _VARIABLE.fullmatch(operand.text) or _VARIABLE.fullmatch(next(same, ""))):
             return None
         name, turned = match[1], bool(match[2]) and numbers.ndim == 2
         numbers = numbers.T if turned else numbers
@@ -219,14 +273,6 @@ class Variables:
         if key not in self._constants:
             self._constants[key] = Variable(name, Block.of(numbers), numbers)
         return self._constants[key], turned
-
-    def _claim_view(self, view: Group) -> None:
-        [taken_from] = view.operands
-        if view.result not in self.by_block:
-            for parent in taken_from.views:
-                self._claim_view(parent)
-        if view.site.name:
-            self.claim(view.result, view.site.name, view.site, taken_from.views)
 
     def _claim_tails(self) -> None:
         """Follow the scalar arithmetic after a call, as in `L = -np.sum(E) / N`, to its result."""
@@ -285,6 +331,17 @@ class Variables:
             self.claim(block, name or _common_label(block), views=operand.views)
 
 
+def _behind(operands: Sequence[Operand], stop: Callable[[View], bool]) -> list[View]:
+    """List the views that the operands were taken from, and then those views' own."""
+    views = list(dict.fromkeys(view for x in operands for view in x.views))
+    seen = set(views)
+    for view in views:
+        new = [] if stop(view) else [x for x in view.parents if x not in seen]
+        seen.update(new)
+        views += new
+    return views
+
+
 def _arrays_in(names: Mapping[str, object]) -> Iterator[tuple[str, str, object]]:
     """Yield (name, its container's name or "", array) for the arrays among some variables."""
     for name, x in names.items():
@@ -304,8 +361,15 @@ def _common_label(block: Block) -> str:
 
 def tell_apart(variables: Sequence[Variable], given: set[Variable]) -> None:
     """Give every variable a name of its own: h₁ and h₂ for two that were both called h."""
+    # A function that is called twice gives `out` twice, so go by what its callers call them.
+    counts = Counter(x.name for x in variables)
     for variable in variables:
-        variable.name = variable.name or "v"
+        is_twice = counts[variable.name] > 1
+        while is_twice and variable.name == variable.site.target and variable.site.received:
+            variable.site = variable.site.received
+            variable.name = variable.site.name
+            is_twice = counts[variable.name] > 1
+        variable.name = variable.name or ("u" if counts["v"] else "v")
     counts, taken = Counter(x.name for x in variables), {x.name for x in variables}
     computed = {x.name for x in variables if x not in given}
     for variable in variables:

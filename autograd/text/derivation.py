@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.arrays import ArrayGraph, array_graph, uses_arrays
+from autograd.arrays import Array, ArrayGraph, array_graph, uses_arrays
 from autograd.graph import order, require_value
 from autograd.support.floats import decimals, quiet
 from autograd.text.chain_rule import chain_rule
@@ -54,7 +54,11 @@ class Derivation:
 
 
 def derivation(
-    root: Value, wrt: Any, *, names: Mapping[Any, Any] | None = None, digits: int | None = None
+    root: Value | Array,
+    wrt: Value | Array,
+    *,
+    names: Mapping[Any, Any] | None = None,
+    digits: int | None = None,
 ) -> Derivation:
     """Work out ∂root/∂wrt: the chain rule in symbols, each slope's formula, and then the numbers.
 
@@ -64,7 +68,10 @@ def derivation(
 
     Raises a `ValueError` if the result is longer than a page.
     """
+    if isinstance(root, np.ndarray) and root.size == 1:  # as `np.squeeze(cost)` gives
+        root = root.item()
     require_value(root, "the root")
+    assert isinstance(root, Value)
     if not isinstance(wrt, Value | np.ndarray):
         raise TypeError(f"the variable must be a Value or an Array, but got {type(wrt).__name__}")
     with decimals(digits), quiet():
@@ -81,8 +88,8 @@ def derivation(
             return Derivation(*chain_rule(root, wrt, _entry_names(arrays) | found))
     raise ValueError(
         "the root was not computed from this array as a whole. Ask for one entry, as in "
-        "derivation(L, W[0, 1]). If a notebook cell made the array again, also run the cells "
-        "that use it"
+        "derivation(L, W[0, 1]), or give the model its input as autograd.array(x). If a notebook "
+        "cell made the array again, also run the cells that use it"
     )
 
 

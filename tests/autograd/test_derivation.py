@@ -309,3 +309,9 @@ def test_labels_and_an_ops_text_stay_text(tmp_path):
         worked.append(derivation(L, order(L)[0]))
         assert label in str(worked[-1]) or "\n" in label
     assert "RAN\n" not in pdflatex(tmp_path, *worked)
+
+
+def test_a_root_may_be_an_array_of_one_entry():
+    W = autograd.array([[1.0, 2.0]])
+    cost = np.squeeze(W @ W.T)
+    assert "[[2, 4]]" in str(derivation(cost, W))

@@ -195,7 +195,7 @@ def test_derivatives_keep_arrays_whole(net, see, tmp_path):
     assert [d.svg for d in gallery] == [viz.draw(net.L, wrt=W).svg for W in (W1, W2)]
     assert [path.name for path in gallery.save(tmp_path)] == ["1-W1.svg", "2-W2.svg"]
     [graph] = map(see, viz.derivatives(net.L, W1, view="graph", digits=5))
-    assert graph.marked("added") == ["∂L/∂A1", "∂L/∂P", "∂L/∂W1", "∂L/∂Z1"]
+    assert graph.marked("added") == ["∂L/∂A1", "∂L/∂P = P − Y", "∂L/∂W1", "∂L/∂Z1"]
     assert graph["∂L/∂W1"].lines[1] == "= Xᵀ @ ∂L/∂Z1"
     assert numbers(graph, "∂L/∂W1", "grad") == pytest.approx(net.grads["W1"].numpy(), abs=1e-5)
 
@@ -277,3 +277,10 @@ def test_an_array_inside_a_model_says_which_call_made_it(see):
     model = nn.Sequential(nn.Linear(2, 3), nn.Tanh(), nn.Linear(3, 2))
     picture = see(viz.draw(model(autograd.array(np.ones((4, 2)))).sum()))
     assert {"w0", "b0", "w2", "b2"} <= set(picture.titles) and "= linear(…)" in picture.text
+
+
+def test_a_mask_of_minus_infinity_raises_no_alarm():
+    X = autograd.array([[1.0, 2.0], [3.0, 4.0]])
+    S = X @ X.T
+    S[np.tri(2) == 0] = -np.inf
+    assert "born here" not in viz.draw(np.exp(S / 30).sum()).svg

@@ -129,3 +129,8 @@ def test_a_wrong_call_says_what_is_wrong():
     shared = nn.Linear(2, 2)
     with pytest.raises(TypeError, match="each of its neurons once"):
         viz.network(nn.Sequential(shared, shared), [1, 2])
+
+
+def test_a_sample_may_be_a_row_or_a_column():
+    model = nn.MLP(2, [2, 1])
+    assert len({viz.network(model, x).svg for x in ([1, 2], [[1, 2]], [[1], [2]])}) == 1

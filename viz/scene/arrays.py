@@ -1,5 +1,6 @@
 """A scene of arrays: a box for each array that the user named, and a rule on each arrow."""
 
+import re
 from collections.abc import Iterable
 
 import numpy as np
@@ -211,7 +212,9 @@ def _made_by(variable: Variable) -> str:
 
 def _birth(variable: Variable, computed: bool) -> str:
     """Write the inf or the nan that was born in this array's line, or in a rule for that line."""
-    results = [("", variable.values, [link.source.values for link in variable.links])]
+    is_meant = re.search(r"\b(inf|nan)\b", variable.source)  # as in `S[mask] = -np.inf`
+    operands = [link.source.values for link in variable.links]
+    results = [] if is_meant else [("", variable.values, operands)]
     if computed and variable.gradient is not None:
         given = [variable.values, variable.gradient]
         passed = [link.contribution for link in variable.links if link.source.gradient is not None]

@@ -123,7 +123,7 @@ def _run(network: Network, model: Any, x: Any, y: Any, loss: Callable[..., Value
             f"but x has shape {sample.shape}"
         )
     if not hasattr(model, "variant"):
-        result = model(sample.tolist() if sample.ndim else [sample.item()])
+        result = model(sample.ravel().tolist())
     elif loss:
         raise ValueError("a Perceptron learns without a loss or gradients, so give it x alone")
     else:

@@ -282,3 +282,58 @@ def test_plain_object_arrays_stay_plain():
         assert type(result) is np.ndarray
     assert (plain == w).tolist() == [True, False]
     assert (np.float64(3) * w).data == 6
+
+
+def test_a_write_to_numbers_that_are_out_of_date_is_refused():
+    W = array([1.0, 2.0])
+    held, before = W.grad, W.data
+    (W**2).sum().backward()
+    with pytest.raises(ValueError, match=r"read \.grad again"):
+        held.fill(0)
+    W.data -= 1
+    with pytest.raises(ValueError, match=r"read \.data again"):
+        before -= 1
+    assert W.data.tolist() == [0, 1] and not np.allclose(before, W.data)
+    W.grad = None
+    assert not W.grad.any()
+
+
+def test_no_write_to_data_is_lost():
+    W = array([[2.0, 1.0], [4.0, 3.0]])
+    W.data.sort()
+    W.data.put(0, 7)
+    assert W.data.tolist() == [[7, 2], [3, 4]]
+    with pytest.raises(ValueError, match="read-only"):
+        W.data.T.flat[1] = 9
+
+
+@pytest.mark.parametrize("function", [np.unique, np.nanmean, np.nansum, np.nan_to_num])
+def test_functions_that_would_compare_nodes_are_refused(function):
+    with pytest.raises(TypeError, match=f"{function.__name__} has no rule"):
+        function(array([1.0, 1.0, np.nan]))
+
+
+def test_a_ufunc_with_where_keeps_the_rest_of_out():
+    x = array([1.0, -2.0])
+    assert np.divide(x, 2, where=x > 0, out=np.zeros_like(x)).data.tolist() == [0.5, 0]
+
+
+def test_numpy_calls_on_one_value_keep_what_they_gave_before_arrays():
+    v = Value(-0.5)
+    assert int(np.sign(v)) == -1 and np.where(v < 0, v, 0).item().data == -0.5
+    assert list(np.multiply(v, pd.Series([1.0], index=["a"])).index) == ["a"]
+    assert np.multiply(np.ma.array([1.0, 2.0], mask=[0, 1]), v).mask.tolist() == [False, True]
+    assert np.where([True, False], v, None).tolist() == [v, None]
+
+
+def test_weights_that_are_assigned_to_keep_no_history():
+    W = array(np.ones(2))
+
+    def count_after(updates):
+        for _ in range(updates):
+            (W**2).sum().backward()
+            W[...] = W.data - 0.001 * W.grad
+        gc.collect()
+        return sum(type(x) is Value for x in gc.get_objects())
+
+    assert count_after(2) == count_after(20)

@@ -2,7 +2,9 @@
 
 import numpy as np
 import pytest
+import torch
 
+import nn
 from autograd import array
 from autograd.arrays import array_graph
 
@@ -158,3 +160,88 @@ def test_weights_with_an_entry_set_by_hand_stay_one_array():
     assert_explained(graph)
     assert [x.name for x in graph.variables] == ["W", "lower", "out"]
     assert graph.find(W)[0].gradient.tolist() == [[6, 0], [2, 2]]
+
+
+def through_and_past(xp, a):
+    c = a[:, :1]
+    return c, (xp.tanh(a - c) ** 2).sum() + xp.sin(c).sum()
+
+
+def assigned_then_flattened(xp, a):
+    c = a * 2
+    c[0, 0] = 0
+    return c, xp.sin(c.reshape(-1)).sum() + xp.cos(c).sum()
+
+
+def assigned_then_sliced(xp, a):
+    c = a * 2
+    c[0] = a[1]
+    return c, xp.sin(c[1]).sum() + xp.cos(c).sum()
+
+
+def selected_twice(xp, a):
+    c = a.T
+    d = c[[0, 0]]
+    return c, xp.sin(d).sum() + xp.cos(c).sum()
+
+
+def beside_one_entry(xp, a):
+    c = a.T
+    return c, xp.sin(c).sum() * a[0, 1] * c[1, 0]
+
+
+@pytest.mark.parametrize(
+    ("function", "has_box"),
+    [
+        (through_and_past, False),
+        (assigned_then_flattened, True),
+        (assigned_then_sliced, True),
+        (selected_twice, True),
+        (beside_one_entry, False),
+    ],
+)
+def test_a_view_has_pytorchs_gradient_or_no_box(function, has_box):
+    numbers = rng.normal(size=(2, 2))
+    a, twin = array(numbers), torch.tensor(numbers, requires_grad=True)
+    (c, L), (twin_c, twin_L) = function(np, a), function(torch, twin)
+    graph = array_graph(L, {"c": c})
+    to_a, to_c = torch.autograd.grad(twin_L, [twin, twin_c])
+    np.testing.assert_allclose(graph.find(a)[0].gradient, to_a)
+    assert bool(graph.find(c)) == has_box
+    if has_box:
+        np.testing.assert_allclose(graph.find(c)[0].gradient, to_c)
+
+
+def test_a_function_that_is_called_twice_gives_its_callers_names():
+    def affine(x, w):
+        out = x @ w
+        return out, (x, w)
+
+    X, W1, W2 = weights((2, 2), (2, 2), (2, 2))
+    h, _ = affine(X, W1)
+    scores, _ = affine(h, W2)
+    sources = [x.source for x in array_graph(scores.sum()).variables if x.source]
+    assert sources[:2] == ["h = affine(X, W1)", "scores = affine(h, W2)"]
+
+
+def test_the_parts_of_a_split_have_their_names():
+    X, W = weights((2, 2), (2, 4))
+    q, v = np.split(X @ W, 2, axis=1)
+    graph = array_graph((q @ v.T).sum())
+    assert_explained(graph)
+    assert {x.name for x in graph.variables} == {"X", "W", "u", "q", "v", "out"}
+
+
+def test_a_models_layers_are_named_as_in_a_lecture():
+    model = nn.Sequential(nn.Linear(2, 9), nn.Tanh(), nn.Dropout(0.5), nn.Linear(9, 1))
+    out = model(array(rng.normal(size=(3, 2))))
+    found = rules(array_graph(out.sum()))
+    assert found["z0", "a0"] == "∇ ⊙ (1 − a0²)" and found["a0", "dropped0"] == "∇ ⊙ mask"
+
+
+def test_numbers_in_a_rule_cancel_and_are_not_rounded_to_one():
+    Y, [Z] = rng.normal(size=3), weights(3)
+    P = np.clip(Z, 0, 1 - 1e-7)
+    L = ((P - Y) ** 2).sum() / 2
+    found = rules(array_graph(L))
+    assert found["P", "L"] == "P − Y" and found["Z", "P"].endswith("[Z ≤ 0.9999999]")
