@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import chain, repeat
 from typing import Any
 
@@ -261,9 +262,7 @@ def run(function: Function, arguments: Sequence[Any], options: dict[str, Any]) -
         out[...] = np.where(options.pop("where"), run(function, arguments, options), out)
         return out
 
-    def evaluate(*arguments: Any) -> Any:
-        return table.evaluate(function, arguments, options)
-
+    evaluate = partial(table.evaluate, function, options)
     result = _recorded(function.__name__, evaluate, arguments, lift=function not in table.QUERIES)
     if out is not None:
         np.asarray(out)[...] = result
@@ -343,7 +342,7 @@ def _on_value(
         return NotImplemented  # so NumPy asks the Array
     if method == "__call__" and not options and _is_ours(function, arguments):
         with watching(None), suppress(TypeError):  # NumPy's own code takes more than numbers
-            result = table.evaluate(function, tuple(arguments), options)
+            result = table.evaluate(function, options, *arguments)
             return np.asarray(result) if function is np.where else result  # as for floats
     function = function if method == "__call__" else getattr(function, method)
     return table.as_numpy_does(function, tuple(arguments), options)

@@ -153,9 +153,8 @@ def operand_of(x: object) -> Operand:
     """Take a snapshot of an operand."""
     views = x._views() if hasattr(x, "_views") else ()
     entries = entries_of(x)
-    return Operand(
-        Block.of(entries) if entries.dtype == object else entries.copy(), text_of(x), views
-    )
+    content = Block.of(entries) if entries.dtype == object else entries.copy()
+    return Operand(content, text_of(x), views)
 
 
 def text_of(x: object) -> str:

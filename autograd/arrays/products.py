@@ -123,12 +123,8 @@ def einsum(spec: str, *operands: object, optimize: object = False) -> Entries:
         )
 
     # An axis of length 1 broadcasts, so it is as good as absent.
-    long = {
-        k
-        for s, shape in zip(inputs, shapes, strict=True)
-        for k, n in zip(s, shape, strict=True)
-        if n != 1
-    }
+    axes = zip("".join(inputs), (n for shape in shapes for n in shape), strict=True)
+    long = {letter for letter, n in axes if n != 1}
     factors = []
     for i, (s, x) in enumerate(zip(inputs, operands, strict=True)):
         if short := [k for k, n in enumerate(shapes[i]) if n == 1 and s[k] in long]:
@@ -164,9 +160,8 @@ def matmul(a: object, b: object) -> Entries:
     if not x.ndim or not y.ndim:
         found = f"{describe(a, 'the first')} and {describe(b, 'the second')}"
         raise ValueError(f"@ needs two arrays, but {found}. To scale by a number, use *")
-    if min(x.ndim, y.ndim) == 1 or y.ndim == 2:
-        return dot(a, b)
-    if x.shape[-1] != y.shape[-2]:  # einsum would broadcast a length of 1
+    # `dot` also refuses a mismatch, where einsum would broadcast a length of 1.
+    if min(x.ndim, y.ndim) == 1 or y.ndim == 2 or x.shape[-1] != y.shape[-2]:
         return dot(a, b)
     return einsum("...ij,...jk->...ik", a, b)
 

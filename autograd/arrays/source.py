@@ -56,14 +56,8 @@ def site_of(frame: FrameType, position: int | None = None) -> Site:
         else:
             outer = _read(caller, outer.position)
             if outer.target and site.tail is not None and outer.tail is not None:
-                site = replace(
-                    site,
-                    filename=outer.filename,
-                    line=outer.line,
-                    target=outer.target,
-                    expression=outer.expression,
-                    tail=site.tail + outer.tail,
-                )
+                site = replace(site, expression=outer.expression, tail=site.tail + outer.tail)
+                site = replace(site, filename=outer.filename, line=outer.line, target=outer.target)
             elif outer.tail != ():
                 break
         caller = caller.f_back

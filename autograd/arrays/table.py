@@ -106,7 +106,7 @@ _MASKS: dict[Function, Function] = {
 MASKS = {ufunc: Elementwise(ufunc.__name__, scalar, ()) for ufunc, scalar in _MASKS.items()}
 
 
-def evaluate(function: Function, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def evaluate(function: Function, options: dict[str, Any], *arguments: Any) -> Any:
     """Run a NumPy call on `Value`s, and give plain arrays."""
     if function is np.where and len(arguments) == 1:
         function = np.nonzero

@@ -46,9 +46,8 @@ _CHAINS = (SCALE, HADAMARD)
 
 
 def _latex_words(text: str) -> str:
-    return (
-        r"\text{" + re.sub(r"[^\w ,.:=()\[\]+*/-]", "?", text, flags=re.A).replace("_", r"\_") + "}"
-    )
+    safe = re.sub(r"[^\w ,.:=()\[\]+*/-]", "?", text, flags=re.ASCII).replace("_", r"\_")
+    return rf"\text{{{safe}}}"
 
 
 @dataclass(frozen=True, eq=False)

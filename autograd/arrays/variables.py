@@ -204,10 +204,8 @@ class Variables:
             variable = self.by_block[block] = Variable("", block, self.values(block), views=views)
             is_own = self.is_result(variable) or self._is_patched_leaf(block, name)
             for entry, spot in variable.spots.items():
-                is_loose = not (
-                    entry in self.home or entry in self.owner or self.is_constant(entry)
-                )
-                if is_loose or (is_own and self._makes(block, entry)):
+                is_taken = entry in self.home or entry in self.owner or self.is_constant(entry)
+                if not is_taken or (is_own and self._makes(block, entry)):
                     self.owner[entry] = spot
         if name and not variable.name:
             variable.name, variable.site = name, site or variable.site

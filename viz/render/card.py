@@ -42,6 +42,8 @@ class Card:
         span = max(width, 36 * bool(footer))  # a narrow heat map's scale is wider than it
 
         widths = [text_width(x, _ROLES[role][0], mono=_ROLES[role][2]) for role, x in box.lines]
+        # A viewer without our monospace font, such as CairoSVG, sets the title in a bold sans.
+        widths[0] = max(widths[0], 1.1 * text_width(box.lines[0][1], _ROLES["title"][0]))
         header = max(widths[0] + text_width(f"   {box.shape}", 11) * bool(box.shape), *widths)
         top = _PAD + 15 * len(box.lines) + _GAP - 1
         pair = 2 * span + _GAP + _NABLA

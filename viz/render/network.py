@@ -55,27 +55,17 @@ class _Painter:
         rows = max(map(len, shown))
         self.roomy = rows <= _ROOMY_ROWS
         self.has_numbers = all(len(a) * len(b) <= _MOST_LABELS for a, b in pairwise(shown))
-        neurons = [
-            c.neurons[j]
-            for c, js in zip(network.columns, shown, strict=True)
-            for j in js
-            if j is not None
-        ]
-        inside = max(
-            text_width(text, 13) for n in neurons for text, _ in [*self._inside(n), ("", "")]
-        )
+        columns = [column.neurons for column in network.columns]
+        neurons = [columns[k][j] for k, js in enumerate(shown) for j in js if j is not None]
+        inside = max((text_width(x, 13) for n in neurons for x, _ in self._inside(n)), default=0)
         self.radius = min(max(inside / 2 + 6, 30), 44) if self.roomy else 21
-        self.half_width = max(
-            inside / 2 + 5, self.radius
-        )  # a small neuron stretches for its number
+        self.half_width = max(inside / 2 + 5, self.radius)  # it stretches for its number
         notes = [text_width(text, 12) for n in neurons for text, _ in _notes(n)]
         self.aside = 0 if self.roomy else max(notes, default=0) + 10
         pitch = 2 * self.radius + (82 if rows <= 3 else 58) if self.roomy else 52
         crowded = self.has_numbers and any(len(a) * len(b) > 6 for a, b in pairwise(shown))
-        run = max(
-            min(450 if crowded else 340, 900 // (len(shown) - 1)), 260 if self.has_numbers else 150
-        )
-        gap = 2 * self.half_width + self.aside + run
+        run = min(450 if crowded else 340, 900 // (len(shown) - 1))
+        gap = 2 * self.half_width + self.aside + max(run, 260 if self.has_numbers else 150)
         left = _MARGIN + self.half_width + max(text_width(n.name, 14) for n in neurons) + 8
         self.xs = [left + k * gap for k in range(len(shown))]
         self.width = self.xs[-1] + self.half_width + max(self.aside, 50) + _MARGIN
@@ -87,13 +77,8 @@ class _Painter:
             top = _HEADING + (rows - len(indices) + 1) * pitch / 2
             places = [(j, (x, top + row * pitch)) for row, j in enumerate(indices)]
             self.gaps += [at for j, at in places if j is None]
-            self.circles.append(
-                [
-                    _Circle(network.columns[k].neurons[j], j, at, self._is_lit(k, j))
-                    for j, at in places
-                    if j is not None
-                ]
-            )
+            kept = [(j, at) for j, at in places if j is not None]
+            self.circles.append([_Circle(columns[k][j], j, p, self._is_lit(k, j)) for j, p in kept])
 
     def _shown(self, k: int) -> list[int | None]:
         """List the neurons of a column to show, with None for each ellipsis."""
@@ -187,12 +172,14 @@ class _Painter:
     def key(self) -> str:
         """Say how to read the picture."""
         neuron = self.network.columns[-1].neurons[0]
-        parts = ["z = Σ w·input + b"] * (self.roomy and neuron.z is not None)
-        parts += ["δ = ∂L/∂z = ∂L/∂b"] * (neuron.delta is not None)
+        has_gradients = neuron.delta is not None
+        parts = ["z = Σ w·input + b"] if self.roomy and neuron.z is not None else []
+        if has_gradients:
+            parts.append("δ = ∂L/∂z = ∂L/∂b")
         if self.has_numbers:
-            parts.append("on an edge: w" + ", then ∂L/∂w" * (neuron.delta is not None))
+            parts.append("on an edge: w, then ∂L/∂w" if has_gradients else "on an edge: w")
         else:
-            carried = "w" if neuron.delta is None else "∂L/∂w"
+            carried = "∂L/∂w" if has_gradients else "w"
             parts.append(f"thickness: |{carried}|, to one scale in each layer; dashed: negative")
         return ";   ".join(parts)
 
@@ -210,13 +197,13 @@ def paint(network: Network) -> Element:
     page.extend(caption_of(lines, painter.height - _MARGIN))
     for k, (column, x) in enumerate(zip(network.columns, painter.xs, strict=True)):
         n = len(column.neurons)
-        name = f"layer {k - 1}" if k else "input" + "s" * (n > 1)
-        about = ", ".join(
-            [str(n)] * (n > _MOST_ROWS) + (column.activations or ["linear"] * (k > 0))
-        )
+        name = f"layer {k - 1}" if k else "inputs" if n > 1 else "input"
+        about = [str(n)] if n > _MOST_ROWS else []
+        if k:
+            about += column.activations or ["linear"]
         page.append(label(name, (x, 22), 14, "ink", font_weight="bold"))
         if about:
-            page.append(label(about, (x, 38), 12.5, "soft"))
+            page.append(label(", ".join(about), (x, 38), 12.5, "soft"))
         if k:
             page.extend(painter.paint_edges(painter.edges(k)))
     page.extend(painter.paint_circle(circle) for column in painter.circles for circle in column)
@@ -235,9 +222,8 @@ def outline(network: Network) -> Digraph:
             lines = [circle.neuron.name, *(text for text, _ in _notes(circle.neuron))]
             graph.node(f"n{k}_{circle.index}", f"<{'<br/>'.join(map(escape, lines))}>")
         for edge in painter.edges(k) if k else ():
-            graph.edge(
-                f"n{k - 1}_{edge.tail.index}", f"n{k}_{edge.head.index}", _number(edge.weight)
-            )
+            tail, head = f"n{k - 1}_{edge.tail.index}", f"n{k}_{edge.head.index}"
+            graph.edge(tail, head, _number(edge.weight))
     return graph
 
 
@@ -250,12 +236,9 @@ def _weight_labels(edges: list[_Edge]) -> Iterator[Element]:
     widths = np.array([sum(text_width(text, 13) + 6 for text, _ in parts) for parts in texts])
 
     # Points are complex numbers here. `spans[i, k]` samples label i at its kth possible place.
-    starts, ends = (
-        np.array([complex(*p) for p in side])
-        for side in zip(*((e.start, e.end) for e in edges), strict=True)
-    )
-    lengths = np.abs(ends - starts)
-    directions = (ends - starts) / lengths
+    starts = np.array([complex(*edge.start) for edge in edges])
+    ends = np.array([complex(*edge.end) for edge in edges])
+    directions = (ends - starts) / np.abs(ends - starts)
     centres = starts[:, None] + np.linspace(0.2, 0.8, 31) * (ends - starts)[:, None]
     spans = centres[..., None] + (directions * widths)[:, None, None] * np.linspace(-0.5, 0.5, 13)
     chosen = np.full(len(edges), 15)

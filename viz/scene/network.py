@@ -17,6 +17,7 @@ from autograd.support.floats import numbers, show
 from autograd.text.notation import signed
 from viz.scene.labels import Line
 
+Loss = Callable[..., Value]
 _TAKES = "network draws a Neuron, Layer, MLP, Perceptron or a Sequential of dense layers"
 
 
@@ -51,9 +52,7 @@ class Network:
     chosen: tuple[int, int, int | None] | None = None
 
 
-def read_network(
-    model: Any, x: Any, y: Any, loss: Callable[[Any, Any], Value] | None, wrt: Value | None
-) -> Network:
+def read_network(model: Any, x: Any, y: object, loss: Loss | None, wrt: Value | None) -> Network:
     """Describe a model, and run it on the sample if there is one."""
     if (y is None) != (loss is None) or (y is not None and x is None):
         raise ValueError("for gradients, give all three: network(model, x, y, loss=nn.mse)")
@@ -93,10 +92,10 @@ def _add_columns(part: Any, columns: list[Column]) -> None:
     elif hasattr(part, "neurons") or hasattr(part, "nonlin"):
         units = getattr(part, "neurons", [part])
         names = [_name(unit.activation) for unit in units if unit.nonlin]
-        names += ["softmax"] * getattr(part, "_softmax", False)
-        columns.append(
-            Column([Neuron("", unit.w, unit.b) for unit in units], [*dict.fromkeys(names)])
-        )
+        if getattr(part, "_softmax", False):
+            names.append("softmax")
+        neurons = [Neuron("", unit.w, unit.b) for unit in units]
+        columns.append(Column(neurons, list(dict.fromkeys(names))))
     elif hasattr(part, "in_features"):
         biases = [None] * len(part.weight) if part.bias is None else part.bias.tolist()
         pairs = zip(part.weight.tolist(), biases, strict=True)
@@ -107,13 +106,12 @@ def _add_columns(part: Any, columns: list[Column]) -> None:
         columns[-1].activations.append(_name(part))
 
 
-def _name(activation: Any) -> str:
-    if isinstance(activation, str):
-        return activation
-    return str(getattr(activation, "__name__", type(activation).__name__))
+def _name(activation: object) -> str:
+    name = activation if isinstance(activation, str) else type(activation).__name__
+    return str(getattr(activation, "__name__", name))
 
 
-def _run(network: Network, model: Any, x: Any, y: Any, loss: Callable[..., Value] | None) -> None:
+def _run(network: Network, model: Any, x: object, y: object, loss: Loss | None) -> None:
     """Run the model itself, and find each neuron's weighted sum in the graph by its weights."""
     first, *layers = network.columns
     sample = _numbers(x)
@@ -159,7 +157,7 @@ def _run(network: Network, model: Any, x: Any, y: Any, loss: Callable[..., Value
         network.caption.append(("text", line.replace("<lambda>", "loss")))
 
 
-def _numbers(data: Any) -> NDArray[np.float64]:
+def _numbers(data: object) -> NDArray[np.float64]:
     items = np.asarray(data)
     if items.dtype != object:
         return numbers(data)
