@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from autograd.compiled import watched
+
 _forced: ContextVar[bool | None] = ContextVar("forced_mode", default=None)
 
 
@@ -22,4 +24,6 @@ class Mode:
 
     def __get__(self, module: object, owner: type) -> bool:
         forced = _forced.get()
-        return getattr(module, "_in_training_mode", True) if forced is None else forced
+        if forced is not None:
+            return forced
+        return watched(lambda: getattr(module, "_in_training_mode", True))

@@ -16,7 +16,7 @@ from autograd.compiled.tables import lookup
 from autograd.compiled.trace.eager import Eager
 from autograd.compiled.trace.noise import drawing_from, noise
 from autograd.compiled.trace.refusal import TraceError
-from autograd.compiled.trace.tracer import flatten, numbers, tracing
+from autograd.compiled.trace.tracer import flatten, numbers, tracing, watched
 
 __all__ = [
     "Batches",
@@ -40,6 +40,7 @@ __all__ = [
     "numbers",
     "stream",
     "tracing",
+    "watched",
 ]
 
 

@@ -29,7 +29,7 @@ class Program:
         with no_collection():
             trace = checked_trace(function, samples, parameters, gradient=gradient)
             self.tape = Tape(trace, gradient=gradient)
-            self.shape, self._frozen = trace.shape, trace.frozen
+            self.shape, self._frozen, self._settings = trace.shape, trace.frozen, trace.settings
             noise = trace.inputs[sum(map(np.size, samples[0])) :]
             self.noise_times = np.array([trace.times.get(x, 0) for x in noise], np.intp)
             del noise
@@ -45,7 +45,9 @@ class Program:
         self.scalars[len(self.weights) :] = [x.data if isinstance(x, Value) else x for x in others]
 
     def is_stale(self) -> bool:
-        """Tell whether a captured `Value`, whose `.data` the function read, has changed since."""
+        """Tell whether a setting has changed, or a captured `Value` whose `.data` was read."""
+        if any(read() != seen for read, seen in self._settings):
+            return True
         return any(x.data != seen for x, seen in self._frozen.items())
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,7 +36,7 @@ class Scores:
     def measure(self) -> None:
         outputs = self._predictor.outputs()
         for name, metric in self._metrics.items():
-            score = np.asarray(metric(outputs, self._targets))
+            score = np.asarray(metric(*deepcopy((outputs, self._targets))))  # it may change them
             if score.size != 1 or score.dtype.kind not in "biuf":
                 raise TypeError(f"the metric {name!r} must give one number, but gave {score!r:.60}")
             self.curves[name].append(float(score.item()))

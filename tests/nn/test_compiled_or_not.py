@@ -125,6 +125,39 @@ def test_a_hook_ties_two_rows_of_an_embedding():
     assert_same(lambda net, token: net.table(token) @ net.w, X=CLASSES, hook=tie)
 
 
+def test_a_metric_may_change_its_arguments():
+    def error(outputs, targets):
+        targets -= outputs
+        return abs(targets).mean()
+
+    y = Y.copy()
+    assert_same(lambda net, x: x @ net.w, y=y, metrics={"error": error})
+    assert (y == Y).all()
+
+
+def test_a_compiled_step_follows_train_and_eval():
+    net = Net(lambda net, x: net.drop(x) @ net.w)
+    step = autograd.compile(lambda x, y: nn.mse(net(x), y), net.parameters())
+    plain = pytest.approx(np.mean((nn.predict(net, X) - Y) ** 2))
+    for _ in range(2):
+        net.train()
+        assert step(X, Y) != plain
+        net.eval()
+        assert step(X, Y) == plain
+
+
+@pytest.mark.parametrize("start", [np.zeros(20), [Value(0.0)] * 20])
+def test_a_window_of_earlier_rows_is_refused(start):
+    def formula(net, x):
+        net.window = np.append(net.window[1:], x[0])
+        return x[1] + net.window[0]
+
+    net = Net(formula)
+    net.window = start
+    with pytest.raises(autograd.TraceError, match="keeps"):
+        nn.predict(net, X)
+
+
 def test_a_hook_that_only_looks_causes_no_new_trace():
     def traces(epochs):
         seen = []

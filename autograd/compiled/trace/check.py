@@ -54,7 +54,7 @@ def checked_trace(
 
     with _shifted_grads([*parameters, *trace.captured] if gradient else []):
         check(budget=5_000, fewest=1, most=6)
-        changed = [variable for variable in variables.found if variable.has_changed()]
+        changed = [x for x in variables.found if x.has_changed() or x.has_shifted()]
         for variable in changed:
             if variable.is_generator:
                 cause = "it draws random numbers, which would be the same for every sample"

@@ -7,7 +7,7 @@ to row leave the graph, since the function could then do something that the grap
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from autograd.support.floats import number, quiet
 from autograd.support.hook import tracer
 from autograd.value import Value
 
+T = TypeVar("T")
 Function = Callable[..., Any]
 Sample = Sequence[Any]  # a float or an array of floats for each argument
 
@@ -82,6 +83,7 @@ class Trace:
         self.detached: dict[Value, Value] = {}  # a leaf, and the node whose number it takes
         self.times: dict[Value, int] = {}  # the time step of each input that has one: see padded.py
         self.frozen: dict[Value, float] = {}  # the Values whose number was read, and that number
+        self.settings: list[tuple[Callable[[], object], object]] = []  # see `watched`
         self.lines: dict[Value, Line | None] = {}
         self._locate, self._leaves, self._edges = locate, 0, 0
         self._varying: set[Value] = set()  # filled in by `varies`, up to `made[_sorted]`
@@ -239,3 +241,11 @@ def numbers(items: Sequence[Term]) -> list[float]:
 def tracing() -> bool:
     """Tell whether the running code is being traced."""
     return tracer.get() is not None
+
+
+def watched(read: Callable[[], T]) -> T:
+    """Read a setting that shapes the graph. Compiled code is traced anew when it has changed."""
+    setting, trace = read(), tracer.get()
+    if isinstance(trace, Trace):
+        trace.settings.append((read, setting))
+    return setting

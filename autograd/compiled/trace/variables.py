@@ -78,6 +78,12 @@ class Variable(NamedTuple):
             map(operator.is_not, contents, self.contents)
         )
 
+    def has_shifted(self) -> bool:
+        """Tell whether an item has moved to another place, as in a window of the last few rows."""
+        old, now = self.contents, _contents(_now(self.read))
+        arrived = {id(x) for x, before in zip(now, old, strict=False) if x is not before}
+        return bool(arrived) and not arrived.isdisjoint(map(id, old))
+
     def got_a_result(self) -> bool:
         """Tell whether computed `Value`s were put here, as by `self.hidden = h` in a `forward`."""
         now = _now(self.read)
