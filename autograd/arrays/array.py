@@ -176,8 +176,10 @@ class Array(np.ndarray[Any, np.dtype[np.object_]]):
             parents = self._unused.parents if self._unused else [x for x in views if x.is_computed]
             site = site_of(user_frame())
             for view in value._views() if isinstance(value, Array) else ():
-                is_misnamed = view.site.line == site.line  # in `a[0] = b[1]`, b[1] is not a
-                parents += view.parents if is_misnamed else [view]
+                # In `a[0] = b[1]`, the slice b[1] is not what the line names.
+                is_misnamed = view.site.line == site.line and not view.is_assignment
+                behind = view.parents if is_misnamed else [view]
+                parents += [x for x in behind if x.parents is not parents]  # not `a` itself
             self._become(View(site, parents, is_assignment=True))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **options: Any) -> Any:

@@ -97,7 +97,7 @@ class _Writer:
     def _term(self, operand: Operand, stand_ins: Mapping[Value, Spot]) -> Term:
         """Write an operand's value."""
         content, text = operand.content, operand.text
-        label = text if re.fullmatch(r"[\w.]+(\(.*\)|\[.*\])*", text) else f"({text})"
+        label = text if re.fullmatch(r"[\w.]+(\(.*\)|\[.*\])*|\[[^\[\]]*\]", text) else f"({text})"
         if not isinstance(content, Block):
             if constant := self.found.constant(operand):
                 term = named(constant[0].name, constant[0].values)

@@ -337,3 +337,12 @@ def test_weights_that_are_assigned_to_keep_no_history():
         return sum(type(x) is Value for x in gc.get_objects())
 
     assert count_after(2) == count_after(20)
+
+
+def test_a_loop_of_assignments_keeps_a_history_that_does_not_grow():
+    H = array(np.zeros((12, 2)))
+    for t in range(1, 12):
+        H[t] += H[t - 1] + 1
+        H[t] = H[t][::-1]
+    [view] = H._views()
+    assert H.data[-1].tolist() == [11, 11] and len(view.parents) <= 2
