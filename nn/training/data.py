@@ -5,7 +5,7 @@ from copy import deepcopy
 
 import numpy as np
 
-from autograd.compiled import Ints, Rows, as_column
+from autograd.compiled import Floats, Ints, Rows, as_column
 from nn.columns import Columns, order_of
 
 
@@ -14,13 +14,15 @@ def read(
 ) -> tuple[Rows, Columns]:
     """Turn X, and y if given, into float64 rows, and refuse a nan or an inf.
 
-    A data frame's columns are put in their `known` order. The names in use are returned too.
+    A data frame's columns are put in their `known` order. The names in use are returned too. With
+    `copy`, the rows share no memory with the user's arrays.
     """
     columns = {key: as_column(part, key) for key, part in parts.items()}
     in_use = dict(known or {})
     for key, part in parts.items():
         names = [str(label) for label in getattr(part, "columns", ())]
-        if len(names) > (key == "y"):  # a lone target needs no name
+        fewest = 2 if key == "y" else 1  # a lone target needs no name
+        if len(names) >= fewest:
             order = order_of(names, in_use.setdefault(key, names), f"{key} in {name}")
             if order is None:
                 in_use[key] = names
@@ -28,21 +30,25 @@ def read(
                 columns[key] = np.asarray(columns[key])[:, order]
 
     for key, column in columns.items():
-        if isinstance(column, np.ndarray) and np.isfinite(column).all():
-            continue
-        for row, sample in enumerate(column):
-            if not np.isfinite(sample).all():
-                found = "a nan" if np.isnan(sample).any() else "an inf"
-                raise ValueError(
-                    f"{key} has {found} in row {row} of {name}, counting from 0. "
-                    "Fill in or leave out what is missing or masked"
-                )
+        _require_finite(column, key, name)
     if copy:
         columns = deepcopy(columns)
     y = columns.get("y")
     if isinstance(y, np.ndarray) and y.shape[1:] == (1,):
         columns["y"] = y[:, 0]
     return Rows(columns, name), in_use
+
+
+def _require_finite(column: Floats | list[Floats], key: str, name: str) -> None:
+    if isinstance(column, np.ndarray) and np.isfinite(column).all():
+        return
+    for row, sample in enumerate(column):
+        if not np.isfinite(sample).all():
+            found = "a nan" if np.isnan(sample).any() else "an inf"
+            raise ValueError(
+                f"{key} has {found} in row {row} of {name}, counting from 0. "
+                "Fill in or leave out what is missing or masked"
+            )
 
 
 class Loader:

@@ -190,10 +190,11 @@ def check_all_held(model: Model, trained: list[Value]) -> None:
             "make the optimizer again too"
         )
     named = model.named_parameters() if isinstance(model, Module) else [(repr(p), p) for p in own]
-    names = dict.fromkeys(name.partition("[")[0] for name, p in named if p in left_out)
+    names = list(dict.fromkeys(name.partition("[")[0] for name, p in named if p in left_out))
+    listed = ", ".join(names if len(names) <= 6 else [*names[:6], "…"])
     warn(
-        f"the optimizer does not hold {', '.join(list(names)[:6])}{', …' * (len(names) > 6)}, so "
-        "they are not trained. Make the optimizer again, or freeze() them if that is meant"
+        f"the optimizer does not hold {listed}, so they are not trained. "
+        "Make the optimizer again, or freeze() them if that is meant"
     )
 
 

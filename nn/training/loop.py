@@ -18,7 +18,7 @@ from nn.samples import count, setting
 from nn.training.data import Loader, read
 from nn.training.descent import Descent, check_all_held, held
 from nn.training.history import History, latest
-from nn.training.monitor import Metric, Monitor, OnEpoch, Scores
+from nn.training.monitor import Metric, Monitor, OnEpoch, Scores, check_monitoring
 from nn.training.objective import Loss, Model, Objective, parameters_of
 
 
@@ -67,16 +67,8 @@ def fit(
     read_once = partial(read, copy=bool(on_epoch or schedule))
     data, columns = read_once("the data", columns_of(model), X=X, y=y)
     size = data.count if batch_size is None else count(batch_size, "batch_size")
-    if patience is not None and count(patience, "patience") and validation is None:
-        raise ValueError("patience needs validation=(X, y), whose loss it watches")
-    if clip_norm is not None and not (clip_norm := setting(clip_norm, "clip_norm")):
-        raise ValueError("clip_norm must be above 0. For no clipping, leave it out")
-    if validation is not None and not (
-        isinstance(validation, tuple | list) and len(validation) == 2
-    ):
-        raise TypeError(f"validation must be a pair (X, y), but got {type(validation).__name__}")
-    if on_epoch is not None and not callable(on_epoch):
-        raise TypeError(f"on_epoch must be a function of (epoch, history), but got {on_epoch!r}")
+    clip_norm = _clip_length(clip_norm)
+    check_monitoring(validation, patience, on_epoch)
     warn_of_lost_weights(model)
     if optimizer is None:
         optimizer = Adam(parameters_of(model), lr=0.01)
@@ -122,3 +114,12 @@ def fit(
             if monitor.should_stop(epoch):
                 break
     return monitor.history
+
+
+def _clip_length(clip_norm: float | None) -> float | None:
+    if clip_norm is None:
+        return None
+    length = setting(clip_norm, "clip_norm")
+    if not length:
+        raise ValueError("clip_norm must be above 0. For no clipping, leave it out")
+    return length

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograd.compiled import Rows
+from nn.samples import count
 from nn.training.descent import Descent
 from nn.training.history import History
 from nn.training.objective import Model, Objective
@@ -16,6 +17,19 @@ from nn.training.prediction import Predictor
 
 Metric = Callable[[Any, Any], float]
 OnEpoch = Callable[[int, History], object]
+
+
+def check_monitoring(validation: object, patience: object, on_epoch: object) -> None:
+    """Raise unless these options of `fit` make sense."""
+    if patience is not None:
+        count(patience, "patience")
+        if validation is None:
+            raise ValueError("patience needs validation=(X, y), whose loss it watches")
+    is_pair = isinstance(validation, tuple | list) and len(validation) == 2
+    if validation is not None and not is_pair:
+        raise TypeError(f"validation must be a pair (X, y), but got {type(validation).__name__}")
+    if on_epoch is not None and not callable(on_epoch):
+        raise TypeError(f"on_epoch must be a function of (epoch, history), but got {on_epoch!r}")
 
 
 class Scores:
