@@ -1,14 +1,16 @@
 """`check_derivative` and `check_backward`: hold hand-derived gradients against the engine's."""
 
 from collections.abc import Iterator, Mapping
+from itertools import chain
 
 import numpy as np
 
 from autograd.support.floats import NUMBERS, quiet
 from autograd.testing.diagnosis.explain import explain
 from autograd.testing.inputs.answers import Answer, answers_of, keys_of
-from autograd.testing.inputs.arguments import At, Domain, Function, Shapes
+from autograd.testing.inputs.arguments import Function
 from autograd.testing.inputs.layers import backward_of
+from autograd.testing.inputs.options import At, Domain, Options, Shapes
 from autograd.testing.inputs.problem import Problem
 from autograd.testing.numerics.marker import Marker
 from autograd.testing.numerics.slopes import SINGLE
@@ -51,7 +53,7 @@ def check_derivative(
         raise ValueError(f"order must be 1 or 2, but got {order!r}")
     keys = keys_of(derivative, order) if isinstance(derivative, Mapping) else {}
     with quiet(), np.errstate(all="ignore"):
-        problem = Problem(f, at, domain, shapes, [name for key in keys for name in key])
+        problem = Problem(f, Options(f, at, domain, shapes), chain(*keys), {})
         return _verdict(answers_of(problem, derivative, order), rtol, reveal, locate, seed)
 
 
@@ -83,7 +85,7 @@ def check_backward(
     if order != 1:
         raise ValueError(f"a backward pass gives first derivatives, but order is {order!r}")
     with quiet(), np.errstate(all="ignore"):
-        answer = backward_of(forward, backward, at, domain, shapes)
+        answer = backward_of(forward, backward, Options(forward, at, domain, shapes))
         return _verdict([answer], rtol, reveal, locate, seed)
 
 
@@ -128,6 +130,9 @@ def _notes(marker: Marker) -> Iterator[str]:
         yield f"{listing(flat)} {'was' if len(flat) == 1 else 'were'} 0 everywhere"
     if any(m.precision is SINGLE for m in marks):
         yield "the answer is in float32, and was allowed its rounding"
+    left = [name for name in problem.numeric if all(name not in m.question.key for m in marks)]
+    if left and not problem.free and not problem.named:
+        yield f"no gradient was given for {listing(left)}"
     if wrong := [m.question.title for m in marks if m.failed]:
         yield f"what the returned dict holds for {listing(wrong)} is not that gradient"
     for answer in marker.answers:

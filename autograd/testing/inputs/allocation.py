@@ -1,9 +1,10 @@
 """Lets an f that was written for floats fill an `np.zeros` with `Value`s, as a convolution does."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import partial
-from threading import get_ident
+from threading import RLock
 from typing import Any
 
 import numpy as np
@@ -11,26 +12,24 @@ import numpy as np
 from autograd.arrays import array
 from autograd.testing.inputs.arguments import Function
 from autograd.testing.inputs.captured import users_frames
-from autograd.testing.inputs.inner import entries
+from autograd.testing.inputs.nests import entries
 from autograd.value import Value
 
 Namespace = dict[str, Any]
 _MAKERS = ("zeros", "ones", "full", "zeros_like", "ones_like", "full_like")
+_running = ContextVar("running", default=False)
+_turn = RLock()  # or one check would put NumPy back under another
 
 
 class _Numpy:
-    """NumPy, except that in this thread a new array of floats is an `autograd.Array`."""
-
-    def __init__(self) -> None:
-        self._thread = get_ident()
+    """NumPy, except that for the f being checked a new array of floats is an `autograd.Array`."""
 
     def __getattr__(self, name: str) -> Any:
         maker = name.replace("empty", "zeros")
-        if get_ident() == self._thread:
-            if maker in _MAKERS:
-                return lambda *given, **options: lifted(getattr(np, maker)(*given, **options))
-            if name in ("array", "asarray"):
-                return partial(_convert, getattr(np, name))
+        if _running.get() and maker in _MAKERS:
+            return lambda *given, **options: lifted(getattr(np, maker)(*given, **options))
+        if _running.get() and name in ("array", "asarray"):
+            return partial(_convert, getattr(np, name))
         return getattr(np, name)
 
 
@@ -55,12 +54,14 @@ def modules_in(error: Exception) -> list[Namespace]:
 @contextmanager
 def arrays_of_values(modules: list[Namespace]) -> Iterator[None]:
     """Stand in for NumPy in these modules, for the time of one call."""
-    places = [(module, name) for module in modules for name in ("np", "numpy")]
-    places = [(module, name) for module, name in places if module.get(name) is np]
-    for module, name in places:
-        module[name] = _Numpy()
-    try:
-        yield
-    finally:
-        for module, name in places:
-            module[name] = np
+    with _turn if modules else nullcontext():
+        places = [(x, name) for x in modules for name in ("np", "numpy") if x.get(name) is np]
+        token = _running.set(bool(modules))
+        try:
+            for module, name in places:
+                module[name] = _Numpy()
+            yield
+        finally:
+            _running.reset(token)
+            for module, name in places:
+                module[name] = np

@@ -11,19 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from autograd.testing.inputs.arguments import (
-    Arguments,
-    Floats,
-    SetupError,
-    as_floats,
-    converted,
-    copied,
-    wanted_by,
-)
+from autograd.testing.inputs.arguments import Floats, SetupError
 from autograd.testing.inputs.captured import captured, preserved, trimmed, users_frames
 from autograd.testing.inputs.formulas import FormulaError, formula_of, is_formula
-from autograd.testing.inputs.inner import entries
-from autograd.testing.inputs.layouts import Layout, key_in, layout_of
+from autograd.testing.inputs.layouts import Layout, key_in, layout_of, unpacked
+from autograd.testing.inputs.names import wanted_by
+from autograd.testing.inputs.nests import as_floats, converted, copied, entries
 from autograd.testing.inputs.problem import Problem, Run
 from autograd.testing.inputs.questions import Fault, Key
 from autograd.testing.inputs.variables import Point
@@ -63,8 +56,8 @@ def answers_of(problem: Problem, derivative: Any, order: int) -> list["Answer"]:
 
 
 def _answer(problem: Problem, given: object, order: int, key: Key | None) -> "Answer":
-    kind = Formula if is_formula(given) else Code if callable(given) else Numbers
-    if kind is Numbers and as_floats(given) is None:
+    kind = Formula if is_formula(given) else Code if callable(given) else Answer
+    if kind is Answer and as_floats(given) is None:
         raise SetupError(
             f"a derivative must be a function of {listing(problem.arguments)}, a formula or a "
             f"number, but got {short_repr(given)}"
@@ -75,7 +68,8 @@ def _answer(problem: Problem, given: object, order: int, key: Key | None) -> "An
 class Answer:
     """What the user `given` for the derivative `key`, or with no key for all of them.
 
-    `settle` tries it at a first point, to learn how to call it and how to read what it returns.
+    This is plain numbers, as on an exam; its subclasses are formulas and code. `settle` tries it
+    at a first point, to learn how to call it and how to read what it returns.
     """
 
     layout: Layout
@@ -87,13 +81,14 @@ class Answer:
         self.preserved = preserved()
 
     def evaluate(self, given: Any, point: Point) -> Any:
-        raise NotImplementedError
+        return given
 
     def raw(self, point: Point, edited: object = None) -> Any:
         """Return what the answer, or an edited copy of `given`, returns; or a `Fault`."""
         with self.preserved:
             try:
                 returned = self.evaluate(self.given if edited is None else edited, point)
+                returned = unpacked(returned, self.problem)
             except SetupError:
                 raise
             except FormulaError as error:
@@ -132,18 +127,8 @@ class Answer:
     def strays(self) -> list[str]:
         """Name the `Value`s that the answer takes from outside itself, and f does not."""
         outer, known = captured(self.function), captured(self.problem.function)
-        return [
-            name
-            for name, x in outer.items()
-            if name not in known and any(isinstance(entry, Value) for entry in entries(x)[:1])
-        ]
-
-
-class Numbers(Answer):
-    """Plain numbers, as on an exam."""
-
-    def evaluate(self, given: object, point: Point) -> object:
-        return given
+        firsts = [(name, x) for name, held in outer.items() for x in entries(held)[:1]]
+        return [name for name, x in firsts if isinstance(x, Value) and name not in known]
 
 
 class Formula(Answer):
@@ -151,9 +136,8 @@ class Formula(Answer):
 
     def evaluate(self, given: object, point: Point) -> object:
         problem = self.problem
-        variables = {**captured(problem.function), **problem.floats(point)}
-        if problem.locals:
-            variables = {**variables, **problem.trace(point)[1], **problem.floats(point)}
+        inner = problem.trace(point)[1] if problem.locals else {}
+        variables = {**captured(problem.function), **inner, **problem.floats(point)}
         shapes = problem.shapes.values()
         return formula_of(given, variables, vectors=not any(1 in shape for shape in shapes))
 
@@ -163,7 +147,7 @@ class Code(Answer):
 
     def __init__(self, problem: Problem, given: Any, order: int, key: Key | None) -> None:
         super().__init__(problem, given, order, key)
-        self.convert: Convert | None = None
+        self.convert: Convert = lambda x: x
         # A count stays an integer, but a number to differentiate by is a float.
         counts = [x for x in problem.whole if not problem.shapes.get(x)]
         self.whole: Collection[str] = counts if problem.free or problem.named else ()
@@ -171,16 +155,15 @@ class Code(Answer):
 
     def prepare(self) -> None:
         self.function, self.preserved = self.given, preserved(self.given)
-        self.wanted = wanted_by(self.given, self.problem.arguments)
+        names = self.problem.options.gathered(dict.fromkeys(self.problem.arguments))
+        self.wanted = wanted_by(self.given, names)
 
     def evaluate(self, given: Any, point: Point) -> Any:
-        arguments = self.converted(self.problem.floats(point, self.whole))
+        floats = self.problem.floats(point, self.whole)
+        arguments = converted(self.problem.options.gathered(floats), self.convert)
         if self.wanted is None:
             return given(*arguments.values())
         return given(**{name: arguments[name] for name in self.wanted})
-
-    def converted(self, arguments: Arguments | tuple[Any, ...]) -> Any:
-        return converted(arguments, self.convert) if self.convert else arguments
 
     def settle(self, run: Run, jacobian: Floats) -> None:
         self.find_way(run.point)
@@ -201,10 +184,10 @@ class Code(Answer):
                         break
         self.whole, self.convert = best
 
-    def _ways(self) -> Iterator[tuple[Collection[str], Convert | None]]:
+    def _ways(self) -> Iterator[tuple[Collection[str], Convert]]:
         counts, whole = self.whole, self.problem.whole
         choices = [counts, *([*counts, x] for x in reversed(whole) if x not in counts), whole]
-        for convert in None, _as_array:
+        for convert in self.convert, _as_array:
             yield from ((names, convert) for names in choices)
         if torch := sys.modules.get("torch"):
             for dtype in torch.float64, torch.float32:

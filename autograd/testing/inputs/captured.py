@@ -3,14 +3,15 @@
 import dis
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from inspect import unwrap
-from types import CodeType, FrameType, FunctionType, TracebackType
+from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
 from typing import Any
 
 import numpy as np
 
-from autograd.testing.inputs.arguments import converted, is_tensor
+from autograd.testing.inputs.names import parameters_of
+from autograd.testing.inputs.nests import contents, untracked
 
 
 def plain(function: Any) -> FunctionType | None:
@@ -22,7 +23,7 @@ def plain(function: Any) -> FunctionType | None:
 
 
 def captured(function: object) -> dict[str, object]:
-    """Return the outer variables that a function names, with those of its module's helpers."""
+    """Return the outer variables and defaults of a function, and of its module's helpers."""
     found: dict[str, object] = {}
     functions = [first] if (first := plain(function)) else []
     for g in functions:
@@ -30,6 +31,7 @@ def captured(function: object) -> dict[str, object]:
         for name, cell in zip(g.__code__.co_freevars, g.__closure__ or (), strict=True):
             with suppress(ValueError):  # not assigned yet
                 names[name] = cell.cell_contents
+        names |= {p.name: p.default for p in parameters_of(g) if p.default is not p.empty}
         found = names | found
         for x in names.values():
             if isinstance(x, FunctionType) and x.__module__ == g.__module__ and x not in functions:
@@ -44,24 +46,15 @@ def _globals_in(code: CodeType) -> Iterator[str]:
             yield from _globals_in(constant)
 
 
-def contents(nest: object) -> list[Any]:
-    """Flatten nested tuples, lists and dicts. One that holds itself is cut short."""
-    items: list[Any] = []
-    with suppress(RecursionError):
-        converted(nest, items.append)
-    return items
-
-
-class preserved:  # noqa: N801 (a context manager, which can be entered again and again)
+class preserved(AbstractContextManager[object]):  # noqa: N801 (it can be entered again and again)
     """Puts back the numbers of the arrays that some functions capture, should they be changed."""
 
     def __init__(self, *functions: object) -> None:
-        items = {id(x): x for x in contents([captured(g) for g in functions])}.values()
-        arrays = [x.numpy(force=True) if is_tensor(x) else x for x in items]
+        held = contents([(captured(g), getattr(g, "__self__", None)) for g in functions])
+        objects = [x for x in held if not isinstance(x, ModuleType | type)]
+        held += contents([getattr(x, "__dict__", None) for x in objects])
+        arrays = map(untracked, {id(x): x for x in held}.values())
         self.saved = [(x, x.copy()) for x in arrays if type(x) is np.ndarray and x.flags.writeable]
-
-    def __enter__(self) -> None:
-        pass
 
     def __exit__(self, *error: object) -> None:
         for array, before in self.saved:

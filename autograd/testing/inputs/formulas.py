@@ -6,12 +6,13 @@ import math
 import operator
 import re
 from collections.abc import Collection, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 from typing import Any
 
 import numpy as np
 
-from autograd.testing.inputs.arguments import Function, as_floats
+from autograd.testing.inputs.arguments import Function
+from autograd.testing.inputs.nests import as_floats
 from autograd.testing.report import listing
 
 MOST_CHARACTERS = 2000
@@ -21,10 +22,6 @@ class FormulaError(Exception):
     """A formula cannot be read. The message continues the sentence "∂f/∂x ..."."""
 
 
-def _sigmoid(x: Any) -> Any:
-    return 1 / (1 + np.exp(-x))
-
-
 def _outer(a: Any, b: Any) -> Any:
     if np.ndim(a) != 1 or np.ndim(b) != 1:
         raise FormulaError("takes the outer product of something that is not a vector")
@@ -32,15 +29,16 @@ def _outer(a: Any, b: Any) -> Any:
 
 
 # fmt: off
-_NUMPY = ("abs", "arctan", "cos", "cosh", "diag", "dot", "exp", "log", "log2", "log10", "maximum",
-          "mean", "minimum", "sign", "sin", "sinh", "sqrt", "sum", "tan", "tanh", "where")
+_NUMPY = ("abs", "arctan", "cos", "cosh", "diag", "dot", "exp", "log", "log2", "log10", "matmul",
+          "maximum", "mean", "minimum", "sign", "sin", "sinh", "sqrt", "sum", "tan", "tanh",
+          "where")
 _FUNCTIONS: dict[str, Function] = {
     **{name: getattr(np, name) for name in _NUMPY},
     "ln": np.log, "atan": np.arctan, "max": np.maximum, "min": np.minimum, "outer": _outer,
-    "sigmoid": _sigmoid, "sigma": _sigmoid, "σ": _sigmoid, "erf": np.vectorize(math.erf),
+    **dict.fromkeys(["sigmoid", "sigma", "σ"], lambda x: 1 / (1 + np.exp(-x))),
     "relu": lambda x: np.maximum(x, 0.0), "softplus": lambda x: np.logaddexp(x, 0.0),
-    "heaviside": lambda x: np.heaviside(x, 0.0),
-    "sec": lambda x: 1 / np.cos(x), "sech": lambda x: 1 / np.cosh(x),
+    "heaviside": lambda x: np.heaviside(x, 0.0), "pow": np.power, "len": lambda x: 1.0 * len(x),
+    "sec": lambda x: 1 / np.cos(x), "sech": lambda x: 1 / np.cosh(x), "erf": np.vectorize(math.erf),
 }
 _OPERATORS: dict[type, Function] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Pow: operator.pow,
@@ -49,7 +47,8 @@ _OPERATORS: dict[type, Function] = {
     ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
 }
 _SIGNS = str.maketrans({"^": "**", "−": "-", "×": "*", "·": "*", "⋅": "*", "⊙": "*", "÷": "/",
-                        "ᵀ": ".T", "≤": "<=", "≥": ">=", "\n": " "})
+                        "ᵀ": ".T", "≤": "<=", "≥": ">=", "\n": " ", "{": "(", "}": ")",
+                        "√": " sqrt", "½": "(1/2)"})
 # fmt: on
 _CONSTANTS = {"e": math.e, "pi": math.pi, "π": math.pi}
 _RAISED = str.maketrans("⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "-0123456789")
@@ -81,7 +80,7 @@ def _lambdified(expression: Any) -> tuple[list[str], Function]:
     import sympy
 
     symbols = list(expression.free_symbols)
-    return [x.name for x in symbols], sympy.lambdify(symbols, expression)
+    return [x.name for x in symbols], sympy.lambdify(symbols, expression.doit())
 
 
 @lru_cache(maxsize=64)
@@ -89,19 +88,22 @@ def _parsed(text: str, variables: Collection[str]) -> ast.expr:
     """Parse a formula as people write it, with ^ or ² for a power, and 2x for 2*x."""
     if len(text) > MOST_CHARACTERS:
         raise FormulaError(f"is longer than the {MOST_CHARACTERS:,} characters that are read")
-    text = re.sub(r"^\s*[\w∂∇/²]+\s*=(?!=)|\b(?:np|numpy|math)\.", "", text)  # as in dw = np.exp(w)
+    text = re.sub(r"^[^=<>!]*=(?!=)(?<!axis=)(?<!dims=)", "", text)  # as in f'(x) = 2x
+    text = re.sub(r"√([\w.]+)(?![\w(])", r"√(\1)", re.sub(r"\b(?:np|numpy|math)\.", "", text))
     text = re.sub(r"[⁻⁰¹²³⁴⁵⁶⁷⁸⁹]+", lambda m: f"**({m[0].translate(_RAISED)})", text)
     text = re.sub(r"\|([^|]+)\|", r" abs(\1)", re.sub(r"\^T\b", ".T", text).translate(_SIGNS))
     text = _POWER_OF_CALL.sub(lambda m: f"{m[1]}{m[3]}{m[2]}" if m[1] in _FUNCTIONS else m[0], text)
     names = {*variables, *_CONSTANTS}
+    word = "|".join(map(re.escape, sorted({*names, *_FUNCTIONS}, key=len, reverse=True)))
     tokens: list[str] = []
     for token in _TOKEN.findall(text):
-        is_word = token in names or token in _FUNCTIONS or keyword.iskeyword(token)
-        for part in [token] if is_word or not names.issuperset(token) else token:  # wx is w·x
+        parts = re.findall(word, token)  # wx is w·x
+        for part in parts if "".join(parts) == token and not keyword.iskeyword(token) else [token]:
             last = tokens[-1] if tokens else "("
             ends = last in names or last in (")", "]", ".T") or last.lstrip(".")[:1].isdigit()
             starts = part == "(" or (part.isidentifier() and not keyword.iskeyword(part))
-            tokens += ["*", part] if ends and starts else [part]
+            product = "@" if last == ".T" else "*"  # Xᵀy is a matrix product
+            tokens += [product, part] if ends and starts else [part]
     try:
         return ast.parse(" ".join(tokens), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -118,10 +120,7 @@ def _lookup(name: str, known: Mapping[str, Any]) -> Any:
 
 def _value(node: ast.expr, known: Mapping[str, Any]) -> Any:
     """Work out a tree in NumPy's floats, in which no power is too large to finish."""
-
-    def value(node: ast.expr) -> Any:
-        return _value(node, known)
-
+    value = partial(_value, known=known)
     match node:
         case ast.Constant(int() | float() as number):
             return np.float64(number)
@@ -135,10 +134,15 @@ def _value(node: ast.expr, known: Mapping[str, Any]) -> Any:
             terms = [value(x) for x in (left, *rest)]
             tests = (_OPERATORS[type(op)](*terms[k : k + 2]) for k, op in enumerate(signs))
             return math.prod(tests, start=1.0)
+        case ast.BoolOp(op, tests):
+            combine = np.logical_and if isinstance(op, ast.And) else np.logical_or
+            return 1.0 * reduce(combine, map(value, tests))
         case ast.IfExp(test, then, otherwise):
             return np.where(value(test), value(then), value(otherwise))
         case ast.Attribute(matrix, "T"):
             return np.transpose(value(matrix))
+        case ast.Attribute(matrix, "shape"):
+            return np.array(np.shape(value(matrix)), dtype=float)
         case ast.Subscript(array, index) if re.fullmatch(r"[-\d, ()]+", ast.unparse(index)):
             return value(array)[ast.literal_eval(index)]
         case ast.Tuple(items):
@@ -147,6 +151,8 @@ def _value(node: ast.expr, known: Mapping[str, Any]) -> Any:
             return rows
         case ast.Call(ast.Attribute(first, name), operands, options):  # dZ.sum() is sum(dZ)
             return value(ast.Call(ast.Name(name), [first, *operands], options))
+        case ast.Call(ast.Name("sum" | "mean") as total, [first, axis], options):
+            return value(ast.Call(total, [first], [ast.keyword("axis", axis), *options]))
         case ast.Call(ast.Name(name), operands, options) if name in _FUNCTIONS:
             if all(x.arg in ("axis", "keepdims") for x in options):
                 settings = {str(x.arg): int(value(x.value)) for x in options}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from autograd import ops
-from autograd.testing.inputs.captured import contents
+from autograd.testing.inputs.nests import entries
 from autograd.value import Value
 
 
@@ -32,27 +32,13 @@ class Locals:
             self.names = dict(variables)
 
 
-def entries(variable: object) -> list[Any]:
-    """Flatten a variable, down to the entries of its arrays."""
-    parts = [x.flat if isinstance(x, np.ndarray) else [x] for x in contents(variable)]
-    return [x for part in parts for x in part]
-
-
-def own_nodes(variable: object) -> list[Value] | None:
-    """Return a variable's entries, if each is a different `Value`."""
-    items = entries(variable)
-    nodes = [x for x in items if isinstance(x, Value)]
-    return nodes if 0 < len(set(nodes)) == len(items) else None
-
-
 def _shares(name: str, variables: dict[str, Any]) -> bool:
     """Tell whether a variable has nodes, and some entry is a constant, a repeat or another's."""
     mine = entries(variables[name])
     nodes = {x for x in mine if isinstance(x, Value)}
     others = entries([x for other, x in variables.items() if other != name])
-    return bool(nodes) and (
-        len(nodes) < len(mine) or any(isinstance(x, Value) and x in nodes for x in others)
-    )
+    alone = nodes - {x for x in others if isinstance(x, Value)}
+    return bool(nodes) and len(alone) < len(mine)
 
 
 def _copies(variable: Any) -> Any:

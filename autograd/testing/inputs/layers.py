@@ -4,8 +4,9 @@ A backward pass is a vector-Jacobian product. So it gives the gradients of L = Î
 and that is the function to check it against.
 """
 
+import random
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any
@@ -15,44 +16,33 @@ from numpy.random import Generator, RandomState
 
 from autograd.testing.inputs.allocation import lifted
 from autograd.testing.inputs.answers import Code
-from autograd.testing.inputs.arguments import (
-    Arguments,
-    At,
-    Domain,
-    Floats,
-    Function,
-    SetupError,
-    Shapes,
-    accepts,
-    as_floats,
-    converted,
-    names_of,
-    parameters_of,
-    spellings,
-)
-from autograd.testing.inputs.captured import captured, contents, preserved
-from autograd.testing.inputs.inner import entries
+from autograd.testing.inputs.arguments import Arguments, Floats, Function, SetupError
+from autograd.testing.inputs.captured import captured, preserved
+from autograd.testing.inputs.names import is_variadic, names_of, parameters_of, spellings
+from autograd.testing.inputs.nests import as_floats, contents, converted, entries
+from autograd.testing.inputs.options import Options
 from autograd.testing.inputs.problem import Problem, Run
 from autograd.testing.inputs.variables import Point, written
 from autograd.value import Value
 
-Place = tuple[dict[str, Any], str]  # a dict, such as a layer's attributes, and a key in it
+Place = tuple[Any, str | int]  # a list or a dict, such as a layer's attributes, and a key in it
 
 
 class Pass(Problem):
     """The function L. A layer's `weights` are further arguments, which are set on a copy of it."""
 
-    def __init__(
-        self, forward: Any, backward: Function | None, at: At, domain: Domain, shapes: Shapes
-    ) -> None:
+    def __init__(self, forward: Any, backward: Function | None, options: Options) -> None:
         self.backward: Function = backward or forward.backward
         self.is_layer = backward is None
-        reached = contents([captured(forward), at])
+        reached = contents([captured(forward), options.at])
         self.generators = [x for x in reached if isinstance(x, Generator | RandomState)]
-        self.upstream_names: list[str] = []  # as the backward pass has them
+        found = parameters_of(self.backward)
+        # Past the gradient and the cache, it may ask for a setting, such as the activation.
+        self.settings = [p.name for p in found[2 - self.is_layer :] if p.name in options.at[0]]
+        self.taken = [p for p in found if p.name not in self.settings]
         self.upstream_shapes: list[tuple[int, ...]] = []
         self.weights: list[str] = []
-        super().__init__(forward, at, domain, shapes)
+        super().__init__(forward, options, [], {})
         self.name = "L"
 
     def _signature(self, mentioned: list[str]) -> tuple[list[str], int]:
@@ -91,39 +81,22 @@ class Pass(Problem):
                 _attributes_of(f).update(converted(_attributes_of(f), lifted))
         outputs = self.forward(f, arguments, point)[0]
         if any(as_floats(out) is None for out in outputs):
-            raise SetupError(
-                f"the outputs of {self.title} must be numbers or arrays. "
-                + (
-                    "A layer keeps its cache itself"
-                    if self.is_layer
-                    else "Only the last is a cache"
-                )
-            )
+            hint = "A layer keeps its cache itself" if self.is_layer else "Only the last is a cache"
+            raise SetupError(f"the outputs of {self.title} must be numbers or arrays. {hint}")
         self.upstream_shapes = [np.shape(out) for out in outputs]
-        self.upstream_names = self.upstream_names or self._name_upstream()
         upstream = self.upstream(point).values() or [1.0]
         terms = [np.sum(np.multiply(*pair)) for pair in zip(outputs, upstream, strict=True)]
         return sum(terms[1:], terms[0])
 
-    def _name_upstream(self) -> list[str]:
-        """A loss has no upstream gradient, if its backward pass takes none."""
-        count, cache = len(self.upstream_shapes), not self.is_layer
-        taken = [p.name for p in parameters_of(self.backward)]
-        if accepts(self.backward, count + cache):
-            named = len(taken) >= count + cache
-            return taken[:count] if named else [f"upstream{k}" for k in range(count)]
-        if self.upstream_shapes == [()] and accepts(self.backward, cache):
-            return []
-        raise SetupError(
-            f"the backward pass takes ({', '.join(taken)}), but must take a gradient for each "
-            f"output of {self.title}, which has {count}" + ", and then the cache" * cache
-        )
-
     def upstream(self, point: Point) -> dict[str, Floats | float]:
         """Draw the gradients of the outputs: of either sign, and not near 0."""
-        rng = np.random.default_rng([point.seed, 1])
+        rng, taken = np.random.default_rng([point.seed, 1]), self.taken
+        places = len(taken) - (not self.is_layer)
+        if self.upstream_shapes == [()] and not places and not any(map(is_variadic, taken)):
+            return {}  # a loss, whose backward pass takes none
         gradients: dict[str, Floats | float] = {}
-        for name, shape in zip(self.upstream_names, self.upstream_shapes, strict=False):
+        for k, shape in enumerate(self.upstream_shapes):
+            name = taken[k].name if places >= len(self.upstream_shapes) else f"upstream{k}"
             drawn = rng.uniform(-1.5, 1.5, shape or None)
             gradients[name] = drawn + 0.3 * np.sign(drawn)
         return gradients
@@ -164,17 +137,18 @@ class Backward(Code):
         """Return what the backward pass returns, and the cache or the layer that it worked on."""
         problem = self.problem
         forward = given if problem.is_layer else given[0]
-        _, cache = problem.forward(forward, problem.floats(point, self.whole), point)
-        upstream = self.converted(tuple(problem.upstream(point).values()))
+        arguments = problem.floats(point, self.whole)
+        _, cache = problem.forward(forward, arguments, point)
+        upstream = converted(tuple(problem.upstream(point).values()), self.convert)
+        settings = {name: arguments[name] for name in problem.settings}
         if problem.is_layer:
             _attributes_of(cache).update(converted(_attributes_of(cache), _plain))
-            return cache.backward(*upstream), cache
-        return given[1](*upstream, self.converted(converted(cache, _plain))), cache
+            return cache.backward(*upstream, **settings), cache
+        cache = converted(converted(cache, _plain), self.convert)
+        return given[1](*upstream, cache, **settings), cache
 
 
-def backward_of(
-    forward: Any, backward: Function | None, at: At, domain: Domain, shapes: Shapes
-) -> Backward:
+def backward_of(forward: Any, backward: Function | None, options: Options) -> Backward:
     """Set up the check of a pair of functions, or of a layer with the weights that it trains."""
     if backward is None and not (hasattr(forward, "forward") and hasattr(forward, "backward")):
         raise SetupError("give a forward and a backward function, or one object with both methods")
@@ -185,18 +159,17 @@ def backward_of(
     if backward is not None and not callable(backward):
         raise SetupError(f"backward must be a function, but got {type(backward).__name__}")
     given = (forward, backward) if backward else forward
-    answer = Backward(Pass(forward, backward, at, domain, shapes), given, 1, None)
+    answer = Backward(Pass(forward, backward, options), given, 1, None)
     if not backward and (weights := _trained(answer)):
-        problem = Pass(forward, None, at, domain, {**weights, **(shapes or {})})
-        answer = Backward(problem, given, 1, None)
+        options.shapes = weights | options.shapes
+        answer = Backward(Pass(forward, None, options), given, 1, None)
     return answer
 
 
 def _trained(answer: Backward) -> dict[str, tuple[int, ...]]:
     """Find the arrays that a layer's forward pass only reads, and that are given a gradient."""
     problem, layer = answer.problem, answer.given
-    first = problem.first_run()
-    if first is None:
+    if not (first := problem.first_run()):
         return {}
     answer.find_way(first.point)
     try:
@@ -209,9 +182,9 @@ def _trained(answer: Backward) -> dict[str, tuple[int, ...]]:
     for name, place in _attributes(layer).items():
         held = _get(place)
         is_float = isinstance(held, float | np.ndarray) and np.result_type(held).kind == "f"
-        if is_float and name in places and np.array_equal(held, _get(places[name])):
+        is_read = name in places and name not in problem.arguments
+        if is_float and is_read and np.array_equal(held, _get(places[name])):
             weights[name] = np.shape(held)
-    weights = {name: shape for name, shape in weights.items() if name not in problem.arguments}
     keys = returned if isinstance(returned, Mapping) else {}
     found = {
         name: shape
@@ -228,10 +201,15 @@ def _attributes_of(layer: object) -> dict[str, Any]:
 
 
 def _attributes(layer: object) -> dict[str, Place]:
-    """Find what a layer holds: its attributes, and the items of a dict such as `params`."""
+    """Find what a layer holds: its attributes, and the items of a dict or a list of `params`."""
     own = _attributes_of(layer)
     dicts = [x for name, x in own.items() if isinstance(x, dict) and "grad" not in name]
-    return {key: (x, key) for x in (*dicts, own) for key in x if isinstance(key, str)}
+    named = {key: (x, key) for x in (*dicts, own) for key in x if isinstance(key, str)}
+    return {**named, **_listed(own.get("params"))}
+
+
+def _listed(items: object) -> dict[str, Place]:
+    return {f"params[{k}]": (items, k) for k in range(len(items) if type(items) is list else 0)}
 
 
 def _gradient_of(layer: object, name: str) -> Place | None:
@@ -241,7 +219,7 @@ def _gradient_of(layer: object, name: str) -> Place | None:
     for attribute, x in own.items():
         if isinstance(x, dict) and "grad" in attribute:
             places += [(x, key) for key in (name, *spellings(name))]
-    return next(((x, key) for x, key in places if key in x), None)
+    return next(((x, key) for x, key in places if key in x), _listed(own.get("grads")).get(name))
 
 
 def _get(place: Place) -> Any:
@@ -261,13 +239,13 @@ def _plain(x: object) -> object:
 @contextmanager
 def _same_noise(seed: int, generators: list[Generator | RandomState]) -> Iterator[None]:
     """Let dropout draw the same mask on floats as on `Value`s, and use up no random numbers."""
-    modern = [(x, x.bit_generator.state) for x in generators if isinstance(x, Generator)]
-    legacy = [(x, x.get_state()) for x in (np.random, *generators) if not isinstance(x, Generator)]
-    np.random.seed(seed)
-    try:
+    with ExitStack() as restore:
+        for x in np.random, *generators:
+            if isinstance(x, Generator):
+                restore.callback(setattr, x.bit_generator, "state", x.bit_generator.state)
+            else:
+                restore.callback(x.set_state, x.get_state())
+        restore.callback(random.setstate, random.getstate())
+        np.random.seed(seed)
+        random.seed(seed)
         yield
-    finally:
-        for generator, state in modern:
-            generator.bit_generator.state = state
-        for source, old_state in legacy:
-            source.set_state(old_state)

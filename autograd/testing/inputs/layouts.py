@@ -1,15 +1,19 @@
 """Where each derivative is in what a function returns, such as `(loss, {"dW": dW})`."""
 
-from collections.abc import Mapping
+from collections import ChainMap
+from collections.abc import Iterator, Mapping, MutableSequence, ValuesView
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 import numpy as np
 
-from autograd.testing.inputs.arguments import Floats, as_floats, spellings
+from autograd.testing.inputs.arguments import Floats
+from autograd.testing.inputs.names import spellings
+from autograd.testing.inputs.nests import as_floats
 from autograd.testing.inputs.problem import Problem
 from autograd.testing.inputs.questions import Fault, Key, Question
+from autograd.testing.inputs.variables import MOST_NUMBERS
 from autograd.testing.report import listing
 
 
@@ -20,10 +24,15 @@ class Layout:
     problem: Problem
     keys: tuple[Key, ...]
     loss: int | None = None  # where f's value is: first (0) or last (−1)
+    exact: bool = False  # in a dict with both "W" and "dW", the gradient is "W"
     unused: tuple[Key, ...] = ()
 
     def without_loss(self, answer: Any) -> Any:
-        if self.loss is None or not isinstance(answer, tuple | list) or len(answer) < 2:
+        items = answer if isinstance(answer, tuple | list) else ()
+        dicts = [x for x in items if isinstance(x, dict)]  # as in (loss, accuracy, grads)
+        if any(key_in(x, key, self.problem) for x in dicts for key in self.keys):
+            return ChainMap(*dicts)
+        if self.loss is None or len(items) < 2:
             return answer
         rest = answer[1:] if self.loss == 0 else answer[:-1]
         return rest[0] if len(rest) == 1 else rest
@@ -46,8 +55,9 @@ class Layout:
         if isinstance(answer, Fault):
             return [answer] * len(self.keys)
         if isinstance(answer, Mapping):
-            found = [key_in(answer, key, self.problem) for key in self.keys]
-            return [answer[x] if x else Fault("is not in the returned dict") for x in found]
+            found = [key_in(answer, key, self.problem, self.exact) for key in self.keys]
+            held = f", which holds {listing(map(str, answer)) or 'nothing'}"
+            return [answer[x] if x else Fault("is not in the returned dict" + held) for x in found]
         names = list(dict.fromkeys(key[0] for key in self.keys))
         if len(self.keys) == 1:
             alone = isinstance(answer, tuple | list) and len(answer) == 1
@@ -64,11 +74,30 @@ class Layout:
         return parts
 
 
-def key_in(answer: Mapping[Any, Any], key: Key, problem: Problem) -> Key | str | None:
-    """Return how a dict spells a derivative. Where it holds both W and dW, that is dW."""
-    options: list[Key | str] = [x for x in spellings(key[0]) if x not in problem.arguments]
-    options = [*options * (len(key) == 1), key, *[key[0]] * (len(set(key)) == 1)]
+def key_in(answer: Mapping[Any, Any], key: Key, problem: Problem, exact: bool = False) -> object:
+    """Return how a dict spells a derivative, if it has it. "dW" goes before "W", unless `exact`."""
+    name, known = key[0], (*problem.arguments, *problem.locals)
+    spelled = spellings(name) + spellings(name.lower()) * (name.lower() not in known)
+    spelled = [x for x in spelled if x not in problem.arguments and len(key) == 1]
+    plain = [key, name] if len(set(key)) == 1 else [key]
+    options = [*plain, *spelled] if exact else [*spelled, *plain]
     return next((x for x in options if x in answer), None)
+
+
+def unpacked(returned: Any, problem: Problem) -> Any:
+    """Turn a generator into a list, and a record that names the gradients into a dict."""
+    if isinstance(returned, Iterator | ValuesView):
+        returned = list(islice(returned, MOST_NUMBERS + 2))  # it may have no end
+    if type(returned) in (tuple, list):
+        items = [unpacked(x, problem) for x in returned]
+        free = problem.options.gathered(dict.fromkeys(problem.free))
+        if any(free.values()) and [type(x) is dict for x in items] == [*map(bool, free.values())]:
+            return problem.options.spread(dict(zip(free, items, strict=True)))  # (dx, {"dW": dW})
+        return type(returned)(items)
+    as_dict = getattr(returned, "_asdict", None) or getattr(returned, "to_dict", None)
+    fields = as_dict() if as_dict else getattr(returned, "__dict__", {})
+    due = problem.free or problem.numeric[:1]
+    return fields if fields and all(key_in(fields, (x,), problem) for x in due) else returned
 
 
 def layout_of(
@@ -82,8 +111,8 @@ def layout_of(
     def keys(names: list[str]) -> tuple[Key, ...]:
         return (key,) if key else tuple(product(names, repeat=order))
 
-    layouts = []
-    for loss in None, 0, -1:
+    layouts: list[Layout] = []
+    for loss in 0, -1, None:
         whole = Layout(problem, keys(problem.numeric), loss)
         value = whole.loss_in(answer)
         if loss is not None and value is None:
@@ -91,17 +120,19 @@ def layout_of(
         if value is not None and isinstance(answer, list) and not np.allclose(value, values):
             continue  # a list of numbers is a vector, unless the loss is plainly in it
         if isinstance(gradients := whole.without_loss(answer), Mapping):
-            given = [k for k in whole.keys if key_in(gradients, k, problem)]
-            needed = [k for k in whole.keys if k in given or k in keys(problem.free)]
-            return Layout(problem, tuple(needed) or whole.keys, loss)
+            due = keys([*problem.free, *problem.options.owners])
+            needed = [k for k in whole.keys if k in due or key_in(gradients, k, problem)]
+            layouts = [Layout(problem, tuple(needed) or whole.keys, loss, x) for x in (False, True)]
+            break
         # Fixed arguments may be left out. If all are fixed, labels and counts may.
         some = problem.free or [x for x in problem.numeric if x not in problem.whole]
-        choices = [problem.numeric, some, problem.arguments]
+        loose = [x for x in problem.numeric if x not in problem.options.owners]
+        choices = [problem.numeric, some, problem.arguments, loose]
         if loss == 0 and not problem.free:
             choices.append(problem.numeric[:1])
         layouts += [Layout(problem, keys(names), loss) for names in choices if names]
 
-    def sense(layout: Layout) -> tuple[float, bool, float, bool]:
+    def sense(layout: Layout) -> tuple[float, bool, float, bool, bool]:
         parts = layout.split(answer)
         questions = [Question(problem, k) for k in parts]
         blocks = [(q, q.read(parts[q.key])) for q in questions]
@@ -116,6 +147,7 @@ def layout_of(
             bool(fitting) and right and layout.loss != -1,
             numeric / len(parts),
             not fitting and layout.keys == keys(problem.free),
+            layout.loss is None,
         )
 
     best = max(layouts, key=sense)
@@ -125,5 +157,4 @@ def layout_of(
 
 
 def _length(x: Any) -> int | None:
-    has_axes = getattr(x, "shape", ())
-    return len(x) if has_axes or isinstance(x, tuple | list) else None
+    return len(x) if getattr(x, "shape", ()) or isinstance(x, tuple | MutableSequence) else None

@@ -15,19 +15,11 @@ from autograd.arrays.groups import watching as unrecorded
 from autograd.derivative import grad
 from autograd.support.floats import NUMBERS
 from autograd.testing.inputs.allocation import Namespace, arrays_of_values, modules_in
-from autograd.testing.inputs.arguments import (
-    Arguments,
-    At,
-    Domain,
-    Floats,
-    Function,
-    SetupError,
-    Shape,
-    Shapes,
-    as_floats,
-)
+from autograd.testing.inputs.arguments import Arguments, Floats, Function, SetupError, Shape
 from autograd.testing.inputs.captured import preserved, trimmed, watching
-from autograd.testing.inputs.inner import Locals, own_nodes
+from autograd.testing.inputs.inner import Locals
+from autograd.testing.inputs.nests import as_floats, entries
+from autograd.testing.inputs.options import Options
 from autograd.testing.inputs.variables import Point, Variables
 from autograd.testing.report import listing
 from autograd.value import Value
@@ -57,15 +49,9 @@ class Problem(Variables):
     """
 
     def __init__(
-        self,
-        f: Function,
-        at: At,
-        domain: Domain,
-        shapes: Shapes,
-        named: Iterable[str] = (),
-        parameters: Mapping[str, Value] | None = None,
+        self, f: Function, options: Options, keys: Iterable[str], parameters: Mapping[str, Value]
     ) -> None:
-        super().__init__(f, at, domain, shapes, named, parameters)
+        super().__init__(f, options, keys, parameters)
         self.preserved = preserved(f)
         self.out_shape: Shape | None = None
         self.graphs: set[int] = set()  # a hash of each graph that f has built
@@ -103,7 +89,7 @@ class Problem(Variables):
 
     def _broken(self, error: Exception) -> SetupError:
         text = f"{self.title} raised {type(error).__name__}: {error}"
-        if scalars := [name for name in self.free if name not in self.declared]:
+        if scalars := [name for name in self.free if name not in self.options.shapes]:
             text += f"\nIt was given one Value for {listing(scalars)}. For an array, use shapes="
         broken = SetupError(text)
         broken.__cause__ = trimmed(error)
@@ -121,8 +107,9 @@ class Problem(Variables):
 
     def _nodes_of(self, name: str, watch: Locals) -> Entries:
         variable = watch.names.get(name)
-        nodes, numbers = own_nodes(variable), as_floats(variable)
-        if not nodes or numbers is None or numbers.shape != self.shapes.get(name, numbers.shape):
+        nodes, numbers = entries(variable), as_floats(variable)
+        own = 0 < len({x for x in nodes if isinstance(x, Value)}) == len(nodes)
+        if not own or numbers is None or numbers.shape != self.shapes.get(name, numbers.shape):
             raise SetupError(
                 f"cannot differentiate by {name}: at the end of {self.title} it must be a number "
                 "or an array of one shape, worked out from the arguments"
@@ -135,7 +122,7 @@ class Problem(Variables):
         return math.prod(self.out_shape or ())
 
     def call(self, f: Function, arguments: Arguments, point: Point) -> Any:
-        items = list(arguments.items())
+        items = list(self.options.gathered(arguments).items())
         return f(*(x for _, x in items[: self.positional]), **dict(items[self.positional :]))
 
     def _call(self, point: Point, watch: Locals | None) -> tuple[object, list[Value]]:
@@ -192,10 +179,8 @@ class Problem(Variables):
 
     def runs(self, seed: int) -> Iterator[Run | None]:
         """Yield the graph at each point in turn, or None where f is not defined."""
-        errors = []
-        tries = 0
+        errors, defined = [], False
         for point in islice(self.points(seed), MOST_TRIES * len(self.at)):
-            tries += 1
             try:
                 run = self.run(point)
             except SetupError:
@@ -204,8 +189,9 @@ class Problem(Variables):
                 errors.append(error)
                 yield None
             else:
+                defined = True
                 yield run if np.isfinite(run.values[: self.outputs]).all() else None
-        if len(errors) == tries:
+        if not defined:
             raise self._broken(errors[0])
 
     def first_run(self, seed: int = 0) -> Run | None:

@@ -9,7 +9,8 @@ from typing import TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from autograd.testing.inputs.arguments import Floats, Shape, as_floats
+from autograd.testing.inputs.arguments import Floats
+from autograd.testing.inputs.nests import as_floats
 from autograd.testing.inputs.problem import Problem
 from autograd.testing.inputs.variables import subscript
 from autograd.text.notation import partial
@@ -44,9 +45,7 @@ class Question:
         rows = np.arange(problem.outputs)
         if len(self.key) == 1:
             return rows
-        span = problem.spans[
-            self.key[0]
-        ]  # the outputs are followed by each one's first derivatives
+        span = problem.spans[self.key[0]]  # each output's first derivatives follow the outputs
         firsts = problem.twice.index(span.start) + np.arange(span.stop - span.start)
         return (problem.outputs + rows[:, None] * len(problem.twice) + firsts).ravel()
 
@@ -91,7 +90,8 @@ class Question:
         return Fault(text, "wrong-shape", given=numbers)
 
     def _shapes(self, numbers: Floats) -> str:
-        return f"{_described(numbers.shape)}, but should be {_described(self.shape)}"
+        given, due = (f"of shape {x}" if x else "one number" for x in (numbers.shape, self.shape))
+        return f"{given}, but should be {due}"
 
 
 def title(name: str, key: Key) -> str:
@@ -99,7 +99,3 @@ def title(name: str, key: Key) -> str:
     if len(key) == 1:
         return partial(name, key[0])
     return f"∂²{name}/∂{key[0]}" + ("²" if key[0] == key[1] else f"∂{key[1]}")
-
-
-def _described(shape: Shape) -> str:
-    return f"of shape {shape}" if shape else "one number"

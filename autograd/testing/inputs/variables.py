@@ -9,26 +9,11 @@ from typing import Any
 import numpy as np
 
 from autograd.support.floats import number, show
-from autograd.testing.inputs.arguments import (
-    Arguments,
-    At,
-    Domain,
-    Floats,
-    Function,
-    Mask,
-    SetupError,
-    Shape,
-    Shapes,
-    as_floats,
-    converted,
-    copied,
-    names_of,
-    parameters_of,
-    title_of,
-    untracked,
-    variable_for,
-)
+from autograd.testing.inputs.arguments import Arguments, Floats, Function, Mask, SetupError, Shape
 from autograd.testing.inputs.captured import plain
+from autograd.testing.inputs.names import names_of, parameters_of, spellings, title_of
+from autograd.testing.inputs.nests import as_floats, converted, copied
+from autograd.testing.inputs.options import Options
 from autograd.testing.inputs.sampling import draw
 from autograd.testing.report import listing
 from autograd.value import Value
@@ -49,48 +34,35 @@ class Point:
 
 
 class Variables:
-    """Reads the options. Each variable, of whatever shape, is a span of a point's flat array.
+    """Each variable, of whatever shape, is a span of a point's flat array.
 
     The variables are the `numeric` arguments of f, and any `parameters` that it holds.
     """
 
     def __init__(
-        self,
-        f: Function,
-        at: At,
-        domain: Domain,
-        shapes: Shapes,
-        named: Iterable[str] = (),
-        parameters: Mapping[str, Value] | None = None,
+        self, f: Function, options: Options, keys: Iterable[str], parameters: Mapping[str, Value]
     ) -> None:
         if not callable(getattr(f, "forward", f)):
             raise SetupError(f"f must be a function, but got {type(f).__name__}")
-        self.function, self.parameters = f, dict(parameters or {})
+        self.function, self.parameters = f, parameters
         self.present = {name: leaf.data for name, leaf in self.parameters.items()}
         self.name = self.title = title_of(f)  # in ∂name/∂x, and in a sentence about its code
-        self._read_options(at, domain, shapes)
-        self._name_variables(list(named))
+        self.options, self.at = options, options.at
+        self._name_variables(keys)
 
-    def _read_options(self, at: At, domain: Domain, shapes: Shapes) -> None:
-        points: list[Any] = list(at) if isinstance(at, list | tuple) and at else [at]
-        for option, given in ("at", points), ("domain", [domain]), ("shapes", [shapes]):
-            if not all(x is None or isinstance(x, Mapping) for x in given):
-                raise SetupError(f"{option}= takes a dict by argument name, but got {given[0]!r}")
-        self.at: list[Arguments] = [{k: untracked(x) for k, x in (p or {}).items()} for p in points]
-        self.domain, self.declared = domain or {}, shapes or {}
-        if any(fixed.keys() != self.at[0].keys() for fixed in self.at):
-            raise ValueError("each point in at= must give the same arguments")
-
-    def _name_variables(self, keys: list[str]) -> None:
+    def _name_variables(self, keys: Iterable[str]) -> None:
         code = getattr(plain(self.function), "__code__", None)
         taken = [p.name for p in parameters_of(getattr(self.function, "forward", self.function))]
         names = dict.fromkeys((*code.co_varnames, *code.co_cellvars) if code else ())
-        self.locals = [name for name in names if name not in taken and name != "self"]
-        placed = [*self.at[0], *self.domain, *self.declared]
-        self._known = [*names_of(self.function, placed)[0], *taken, *self.locals]
+        owners = self.options.owners
+        self.locals = [name for name in names if name not in (*taken, *owners, "self")]
+        placed = [*self.at[0], *self.options.domain, *self.options.shapes]
+        self._known = [*names_of(self.function, placed)[0], *taken, *owners, *self.locals]
         self.named = list(dict.fromkeys(map(self.variable, keys)))
         mentioned = [*placed, *(name for name in self.named if name not in self.locals)]
-        self.arguments, self.positional = self._signature(mentioned)
+        whole, self.positional = self._signature([owners.get(x, x) for x in mentioned])
+        members = self.options.gathered(dict.fromkeys(owners))
+        self.arguments = [name for x in whole for name in members.get(x, [x])]
         for name in mentioned:
             if name not in self.arguments:
                 inside = f", and its variables are {listing(self.locals, 20)}"
@@ -112,7 +84,8 @@ class Variables:
 
     def variable(self, key: str) -> str:
         """Return the variable that a key such as "dW" stands for."""
-        return variable_for(key, self._known) or key
+        spelled = (name for name in self._known if key in spellings(name))
+        return key if key in self._known else next(spelled, key)
 
     def _holds(self, name: str, kinds: str) -> bool:
         given = [fixed[name] for fixed in self.at]
@@ -134,7 +107,7 @@ class Variables:
         for name, shape in shapes.items():
             self._add(name, shape)
         self.low, self.high = np.full(len(self.labels), -np.inf), np.full(len(self.labels), np.inf)
-        for name, ends in self.domain.items():
+        for name, ends in self.options.domain.items():
             if np.shape(ends) != (2,) or not number(ends[0]) < number(ends[1]):
                 raise ValueError(f"the domain of {name} must be (low, high), but got {ends!r}")
             if name in self.spans:
@@ -151,8 +124,8 @@ class Variables:
 
     def _shape(self, name: str) -> Shape:
         shapes = {np.shape(fixed[name]) for fixed in self.at if name in fixed}
-        if name in self.declared:
-            shape = np.atleast_1d(self.declared[name]).tolist()
+        if name in self.options.shapes:
+            shape = np.atleast_1d(self.options.shapes[name]).tolist()
             if not all(type(n) is int and n > 0 for n in shape):
                 raise ValueError(f"the shape of {name} must be like 3 or (2, 3), but got {shape}")
             shapes.add(tuple(shape))

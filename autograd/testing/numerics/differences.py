@@ -46,11 +46,8 @@ def compare(
     before, spread_before = nothing, nothing
     for h in _SPACINGS:
         sides = np.array([centre - along(-h), along(h) - centre]) / h
-        slope, spread, slack = (
-            sides.mean(0),
-            abs(sides[1] - sides[0]),
-            (noise + DOUBLE.rounding * size) / h,
-        )
+        slope, spread = sides.mean(0), abs(sides[1] - sides[0])
+        slack = (noise + DOUBLE.rounding * size) / h
         gap = np.nan_to_num(abs(slope - claimed), nan=np.inf)
         tolerance = 1e-6 * size + slack
         steady = abs(slope - before) <= 1e-3 * np.minimum(gap, abs(slope)) + slack

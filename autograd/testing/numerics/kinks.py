@@ -23,14 +23,17 @@ def branch(run: Run) -> int:
     return hash(tuple(map(_side, graph.order(*run.outputs))))
 
 
+def outline(node: Value) -> tuple[object, ...]:
+    """Return what stays the same in a node from point to point, unless f takes another branch."""
+    return node.op or str(node.label), *filter(graph.is_constant, node.operands)
+
+
 def _side(node: Value) -> tuple[object, ...]:
     if node.op is None:
         return (node.label or node.data,)
-    constants = filter(graph.is_constant, node.operands)
     if node.op in (ops.absolute, ops.leaky_relu):
         return node.op, graph.inputs(node)[0] > 0
-    closed = [slope == 0 for slope in graph.slopes(node)] if node.op.gate else []
-    return node.op, *constants, *closed
+    return *outline(node), *(slope == 0 for slope in (graph.slopes(node) if node.op.gate else ()))
 
 
 def beside_kinks(problem: Problem, runs: list[Run], size: int) -> Iterator[Run]:
@@ -40,7 +43,9 @@ def beside_kinks(problem: Problem, runs: list[Run], size: int) -> Iterator[Run]:
     # Start from large numbers: many points lie beside a kink at 0 already, and few beside one at 6.
     runs = sorted(runs, key=lambda run: -run.point.x.max())
     for fixed in problem.at if searches else ():
-        alike = (_unseeded(problem, run) for run in runs if run.point.fixed is fixed)
+        alike = [run for run in runs if run.point.fixed is fixed]
+        if runs and runs[0].point.seed:  # graphs compare only if they drew the same random numbers
+            alike = [problem.probe(replace(run.point, seed=0)) for run in alike]
         one_each = {branch(run): run.point for run in alike}
         for (here, start), (goal, end) in pairwise(one_each.items()):
             while searches and here != goal and frozenset((here, goal)) not in found:
@@ -52,11 +57,6 @@ def beside_kinks(problem: Problem, runs: list[Run], size: int) -> Iterator[Run]:
                 found.add(frozenset((here, here := branch(sides[1]))))
                 start = sides[1].point
                 yield from (run for run in sides if np.isfinite(run.values).all())
-
-
-def _unseeded(problem: Problem, run: Run) -> Run:
-    """Graphs can be compared only if they drew the same random numbers."""
-    return problem.probe(replace(run.point, seed=0)) if run.point.seed else run
 
 
 def _bisect(problem: Problem, start: Point, end: Point, here: int) -> list[Run]:
@@ -90,16 +90,16 @@ def near_kink(problem: Problem, slopes: Slopes, columns: list[int]) -> bool:
     point = slopes.run.point
     shift = np.zeros_like(point.x)
     shift[columns] = np.random.default_rng(0).uniform(1e-11, 1e-10, len(columns))
-    for sign in -1, 1:
-        try:
-            there = Slopes(problem.probe(point.moved(sign * shift * scale(point.x))))
-        except (ArithmeticError, ValueError):
-            return True
-        if not (
-            abs(there.jacobian - slopes.jacobian) <= 1e-7 * slopes.magnitude + slopes.noise
-        ).all():
-            return True
-    return False
+    allowed = 1e-7 * slopes.magnitude + slopes.noise
+    sides = (_moved(problem, point, sign * shift * scale(point.x)) for sign in (-1, 1))
+    return not all(x and (abs(x.jacobian - slopes.jacobian) <= allowed).all() for x in sides)
+
+
+def _moved(problem: Problem, point: Point, shift: Floats) -> Slopes | None:
+    try:
+        return Slopes(problem.probe(point.moved(shift)))
+    except (ArithmeticError, ValueError):  # outside f's domain
+        return None
 
 
 def one_sided(problem: Problem, slopes: Slopes, column: int) -> tuple[Floats, Floats]:
@@ -109,9 +109,7 @@ def one_sided(problem: Problem, slopes: Slopes, column: int) -> tuple[Floats, Fl
     shift[column] = abs(point.x[column]) or 1.0
 
     def beside(t: float) -> tuple[Floats, Floats]:
-        try:
-            there = Slopes(problem.probe(point.moved(t * shift)))
-        except (ArithmeticError, ValueError):
+        if not (there := _moved(problem, point, t * shift)):
             return centre, 0 * centre
         defined = np.isfinite(there.run.values)
         return np.where(defined, there.jacobian[:, column], centre), there.noise[:, column]

@@ -4,29 +4,19 @@ import numpy as np
 
 from autograd import graph
 from autograd.support.floats import show
-from autograd.testing.inputs.answers import Answer, Numbers
-from autograd.testing.inputs.arguments import Floats, Mask, as_floats
+from autograd.testing.inputs.answers import Answer
+from autograd.testing.inputs.arguments import Floats, Mask, SetupError
+from autograd.testing.inputs.nests import as_floats
 from autograd.testing.inputs.problem import Problem, Run
 from autograd.testing.inputs.questions import Fault, Key, Question
 from autograd.testing.numerics.differences import blame, scale, second_opinion
-from autograd.testing.numerics.kinks import beside_kinks, is_tied, near_kink, one_sided
+from autograd.testing.numerics.kinks import beside_kinks, is_tied, near_kink, one_sided, outline
 from autograd.testing.numerics.marking import RELATIVE, Marks, Sample
-from autograd.testing.numerics.slopes import DOUBLE, SINGLE, Slopes
+from autograd.testing.numerics.slopes import DOUBLE, EPSILON, SINGLE, Slopes
 from autograd.testing.report import apart, listing
 from autograd.text.notation import counted
-from autograd.value import Value
 
 ENOUGH = 8  # sampled points at which each slope must be seen to be right
-EPSILON = 1e-7  # the most that code may add to a divisor, to keep it from 0
-
-
-def _overflowed(given: Floats | Fault) -> bool:
-    """Where NumPy gives inf or nan, `math` raises one of these."""
-    return not isinstance(given, Fault) or isinstance(given.error, ArithmeticError | ValueError)
-
-
-def _outline(node: Value) -> tuple[object, ...]:
-    return node.op or str(node.label), *(x for x in node.operands if graph.is_constant(x))
 
 
 class Marker:
@@ -107,7 +97,7 @@ class Marker:
         for node in filter(graph.is_home_made, exact.nodes):
             graph.slopes(node)  # raises, and says how to declare the op
         if not point.seed:  # else the constants differ though f does not branch
-            problem.graphs.add(hash(tuple(map(_outline, exact.nodes))))
+            problem.graphs.add(hash(tuple(map(outline, exact.nodes))))
         low, high = self.bounds(exact)
         always, every = (8, 3) if len(exact.nodes) < 50 else (2, 7)  # f itself is tested so often
         due = self.used < always or self.used % every == 0 or not problem.free
@@ -120,7 +110,9 @@ class Marker:
             marks = self.marks[key]
             given = _read(marks.question, answer, exact)
             if marks.precision is DOUBLE and not (marks.failed or isinstance(given, Fault)):
-                marks.precision = SINGLE if marks.is_single(exact, given, self.checked) else DOUBLE
+                declared = str(getattr(answer, "dtype", "")).endswith("float32")
+                if declared or marks.is_single(exact, given, self.checked):
+                    marks.precision = SINGLE
             if marks.precision not in bounded:
                 bounded[marks.precision] = Slopes(run, marks.precision)
             self.judge(marks, bounded[marks.precision], given, low, high)
@@ -132,7 +124,9 @@ class Marker:
         block, smooth = marks.question.block, low is high
         clear = block(slopes.clear)
         if isinstance(given, Fault) or not np.isfinite(given).all():
-            if _overflowed(given) and (slopes.saturated or not (smooth and clear.any())):
+            error = given.error if isinstance(given, Fault) else OverflowError()
+            overflowed = isinstance(error, ArithmeticError | ValueError)  # `math` raises for a nan
+            if overflowed and (slopes.saturated or not (smooth and clear.any())):
                 marks.excused = True
             else:
                 marks.fault = marks.fault or (slopes, given)
@@ -174,10 +168,10 @@ class Marker:
             moved = self.checked if is_inner else np.arange(len(point.x)) == column
             self.verify_f(Slopes(slopes.run), moved)
         # What an ε could explain, or a clipped exponent, counts only if nothing speaks against it.
-        share = 2 * EPSILON / min(1.0, slopes.least_divisor + 1e-300)
-        allowed += share * question.block(slopes.magnitude).max()
+        allowed += question.block(slopes.guarded_noise)
+        allowed += 2 * EPSILON * question.block(slopes.magnitude).max(initial=marks.largest)
         allowed += RELATIVE * marks.largest * slopes.saturated
-        if not marks.failed and (share > 0.1 or (gap <= allowed).all()):
+        if not marks.failed and not (gap > allowed).any():
             marks.suspects.append((sample, wrong))
         else:
             marks.first = marks.first or sample
@@ -192,8 +186,8 @@ class Marker:
         if not (evidence := marks.fault or marks.first):
             return
         rights = {marks.question.block(slopes.jacobian).tobytes() for slopes, _ in marks.samples}
-        if isinstance(marks.answer, Numbers) and self.problem.free and len(rights) > 1:
-            raise ValueError(
+        if type(marks.answer) is Answer and self.problem.free and len(rights) > 1:
+            raise SetupError(
                 f"{marks.question.title} is given as a number, but differs from point to point. "
                 f"Fix {listing(self.problem.free)} with at="
             )

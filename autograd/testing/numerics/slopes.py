@@ -35,8 +35,10 @@ class Precision:
 
 DOUBLE = Precision(2.0**-47, 0.0, 18.0, 1e100, 1e-9)
 SINGLE = Precision(2.0**-21, 2.0**-24, 7.0, 1e12, 1e-3)
+EPSILON = 1e-7  # the most that code may add to a divisor
 _UNDERFLOW, _UNKNOWN = 1e-300, 1e100
 _SQUASHING = frozenset([ops.exp, ops.tanh, ops.sigmoid, ops.softplus, ops.logsumexp])
+_CLIPPING = frozenset([ops.maximum, ops.minimum, ops.where])
 _LINEAR = frozenset([ops.add, ops.sub, ops.neg, ops.total, ops.same, ops.absolute])
 
 # For each node, its edges: the operand's position, the operand, the slope and the slope's error.
@@ -80,6 +82,11 @@ class Slopes:
         return self._sweep(bounded_edges(self.nodes, self.precision, careless=True)[0])[1]
 
     @cached_property
+    def guarded_noise(self) -> Floats:
+        """The noise of a formula that differs from f by an ε, which keeps a divisor from 0."""
+        return self._sweep(bounded_edges(self.nodes, self.precision, guard=2 * EPSILON)[0])[1]
+
+    @cached_property
     def saturated(self) -> bool:
         """Whether a unit is so far out that right formulas overflow, or round to 0 or 1."""
         absorbed = 128 * self.precision.rounding  # a term this much smaller is lost in its sum
@@ -113,13 +120,6 @@ class Slopes:
         return max(sizes, default=0.0)
 
     @cached_property
-    def least_divisor(self) -> float:
-        """The smallest number that a slope divides by, to which code often adds a tiny ε."""
-        nodes = (node for node in self.edges if node.op in (ops.div, ops.log, ops.sqrt))
-        divisors = (inputs(node)[-1] for node in nodes if not is_constant(node.operands[-1]))
-        return min(map(abs, divisors), default=np.inf)
-
-    @cached_property
     def clear(self) -> Mask:
         """Which slopes stand clear of rounding. An exact zero does: its noise is zero too."""
         clear = self.noise <= 1e-3 * abs(self.jacobian)
@@ -130,7 +130,7 @@ class Slopes:
 
 
 def bounded_edges(
-    nodes: list[Value], precision: Precision, careless: bool = False
+    nodes: list[Value], precision: Precision, careless: bool = False, guard: float = 0.0
 ) -> tuple[BoundedEdges, dict[Value, float]]:
     """Find each edge's slope with its error, and the error of each node's value."""
     bounded: BoundedEdges = {}
@@ -143,6 +143,9 @@ def bounded_edges(
         home_made = graph.is_home_made(node)
         slopes = [1.0] * len(node.operands) if home_made else graph.slopes(node)
         incoming = [errors.get(x, 0.0) for x in node.operands]
+        divides = op in (ops.div, ops.log, ops.sqrt) and not is_constant(node.operands[-1])
+        if divides:
+            incoming[-1] += guard
         floor = (precision.rounding if careless else _UNDERFLOW) if op in _SQUASHING else 0.0
         error = precision.rounding * abs(output(node)) + floor
         for slope, operand_error in zip(slopes, incoming, strict=True):
@@ -153,14 +156,16 @@ def bounded_edges(
         errors[node] = error
 
         exact = op in _LINEAR or (op.gate and op is not ops.gated) or home_made
-        if careless and op in (ops.absolute, ops.relu):  # rounding may have chosen the side
-            exact = False
-        if exact:
+        if exact and not (careless and op in (ops.absolute, ops.relu)):  # rounding may pick a side
             slope_errors = [0.0] * len(slopes)
         elif op in (ops.mul, ops.sin, ops.cos):  # a slope moves no more than the operand in it
             slope_errors = incoming[::-1]
         else:
             slope_errors = _slope_errors(op, node, slopes, error, incoming)
+        if guard and divides and abs(inputs(node)[-1]) < 10 * guard:  # it may be all ε, f's own
+            slope_errors[-1] = _UNKNOWN
+        if guard and op in _CLIPPING and np.ptp(inputs(node)[-2:]) < guard:
+            slope_errors[-2:] = 1.0, 1.0  # f clips by no more than an ε, which an answer may ignore
         edges = bounded[node] = []
         for i, operand in enumerate(node.operands):
             if not is_constant(operand):

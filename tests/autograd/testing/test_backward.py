@@ -468,7 +468,6 @@ def test_a_loss_layer_takes_labels_and_no_upstream_gradient():
         ((affine, 3), {}, "backward must be a function"),
         ((affine, affine_back), {}, "shapes="),
         ((logistic, relu_back), {"shapes": {"z": 2}}, "and then a cache"),
-        ((relu, lstm_step_back), {"shapes": MATRIX}, "a gradient for each output"),
         ((relu, relu_back), {"order": 2}, "first derivatives"),
     ],
 )

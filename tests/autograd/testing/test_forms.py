@@ -375,7 +375,6 @@ def with_a_constant(w):
     ("f", "answer", "options", "words"),
     [
         (square, {"w": 0.5}, {"at": {"w": 1}}, "Fix x with at="),
-        (square, lambda a, b, c: a, {}, r"takes \(a, b, c\)"),
         (square, {"w": "x", "dw": "x"}, {}, "the same derivative"),
         (square, {"w": "x"}, {"rtol": -1}, "rtol must be"),
         (neuron, {"z": "x"}, {}, "its variables are a"),

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from autograd import graph
-from autograd.graph import order as graph_order
-from autograd.graph import require_value
 from autograd.support.floats import quiet, show
-from autograd.testing.inputs.arguments import At, Domain, Floats, Mask, Shapes
+from autograd.testing.inputs.arguments import Floats, Mask
+from autograd.testing.inputs.options import At, Domain, Options, Shapes
 from autograd.testing.inputs.problem import Problem, Run
 from autograd.testing.inputs.questions import title
 from autograd.testing.inputs.variables import subscript
@@ -47,7 +46,7 @@ def gradcheck(
     saved = {parameter: parameter.data for parameter in named.values()}
     try:
         with quiet(), np.errstate(all="ignore"):
-            problem = Problem(f, at, domain, shapes, parameters=named)
+            problem = Problem(f, Options(None, at, domain, shapes), [], named)
             check = _GradCheck(problem)
             check.sample(seed)
             if order == 2 and not check.mistakes:  # wrong slopes would only fail a second time
@@ -91,7 +90,7 @@ def _named(parameters: Any) -> dict[str, Value]:
         distinct = all(labels) and len(set(labels)) == len(labels)
         parameters = {x.label if distinct else f"parameters[{k}]": x for k, x in enumerate(leaves)}
     for name, parameter in parameters.items():
-        require_value(parameter, "each parameter")
+        graph.require_value(parameter, "each parameter")
         if parameter.op:
             raise ValueError(
                 f"{name} is computed from other Values, but a parameter must be a leaf"
@@ -190,7 +189,7 @@ class _GradCheck:
         variable = next(name for name, span in problem.spans.items() if column < span.stop)
         if variable in self.mistakes:
             return
-        cause, edges = blame(graph_order(run.outputs[row]))
+        cause, edges = blame(graph.order(run.outputs[row]))
         if problem.twice and not edges:
             cause = "a slope rule may read .data, and so have no derivative of its own"
         engine, measured = apart(claimed, opinion.slope[row] / size)

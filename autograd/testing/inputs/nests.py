@@ -1,0 +1,66 @@
+"""Numbers, arrays and tensors, nested in tuples, lists and dicts: read, copy and flatten them."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from autograd.support.floats import number, numbers
+from autograd.testing.inputs.arguments import Floats
+from autograd.value import Value
+
+
+def as_floats(given: object) -> Floats | None:
+    """Return numbers, `Value`s or tensors, nested in any way, as an array. Else return None."""
+    try:
+        return np.array(numbers(converted(given, untracked), each=_number))
+    except (TypeError, ValueError):
+        return None
+
+
+def _number(x: Any) -> float:
+    if getattr(x, "is_number", False):  # SymPy's, such as cos(1)
+        return float(x)
+    x = x.item() if getattr(x, "shape", None) == () else x
+    return x.data if isinstance(x, Value) else number(x)
+
+
+def converted(nest: Any, convert: Callable[[Any], Any]) -> Any:
+    """Copy nested tuples, lists and dicts, with `convert` applied to all else in them."""
+    if type(nest) is dict:
+        return {key: converted(x, convert) for key, x in nest.items()}
+    if type(nest) in (list, tuple):
+        return type(nest)(converted(x, convert) for x in nest)
+    if isinstance(nest, tuple) and hasattr(nest, "_make"):  # a named tuple
+        return nest._make(converted(x, convert) for x in nest)
+    return convert(nest)
+
+
+def copied(x: Any) -> Any:
+    """Return a copy of an array or a tensor, and anything else as it is."""
+    return x.copy() if isinstance(x, np.ndarray) else x.detach().clone() if is_tensor(x) else x
+
+
+def is_tensor(x: object) -> bool:
+    """Tell a PyTorch tensor, without importing PyTorch."""
+    return hasattr(x, "requires_grad_") and hasattr(x, "numpy")
+
+
+def untracked(x: Any) -> Any:
+    """Return a tensor as a NumPy array, and anything else as it is."""
+    return x.numpy(force=True) if is_tensor(x) else x
+
+
+def contents(nest: object) -> list[Any]:
+    """Flatten nested tuples, lists and dicts. One that holds itself is cut short."""
+    items: list[Any] = []
+    with suppress(RecursionError):
+        converted(nest, items.append)
+    return items
+
+
+def entries(variable: object) -> list[Any]:
+    """Flatten a variable, down to the entries of its arrays."""
+    parts = [x.flat if isinstance(x, np.ndarray) else [x] for x in contents(variable)]
+    return [x for part in parts for x in part]
