@@ -143,9 +143,9 @@ def bounded_edges(
         home_made = graph.is_home_made(node)
         slopes = [1.0] * len(node.operands) if home_made else graph.slopes(node)
         incoming = [errors.get(x, 0.0) for x in node.operands]
-        divides = op in (ops.div, ops.log, ops.sqrt) and not is_constant(node.operands[-1])
-        if divides:
-            incoming[-1] += guard
+        divisor = _divisor(node) if guard else None
+        if divisor is not None:
+            incoming[divisor] += guard
         floor = (precision.rounding if careless else _UNDERFLOW) if op in _SQUASHING else 0.0
         error = precision.rounding * abs(output(node)) + floor
         for slope, operand_error in zip(slopes, incoming, strict=True):
@@ -162,8 +162,8 @@ def bounded_edges(
             slope_errors = incoming[::-1]
         else:
             slope_errors = _slope_errors(op, node, slopes, error, incoming)
-        if guard and divides and abs(inputs(node)[-1]) < 10 * guard:  # it may be all ε, f's own
-            slope_errors[-1] = _UNKNOWN
+        if divisor is not None and abs(inputs(node)[divisor]) < 10 * guard:  # all f's own ε, maybe
+            slope_errors[divisor] = _UNKNOWN
         if guard and op in _CLIPPING and np.ptp(inputs(node)[-2:]) < guard:
             slope_errors[-2:] = 1.0, 1.0  # f clips by no more than an ε, which an answer may ignore
         edges = bounded[node] = []
@@ -174,6 +174,13 @@ def bounded_edges(
                 known = isfinite(slope) and error < _UNKNOWN * max(1.0, abs(slope))
                 edges.append((i, operand, slope, error) if known else (i, operand, 0.0, _UNKNOWN))
     return bounded, errors
+
+
+def _divisor(node: Value) -> int | None:
+    """Return the position of the operand that a node's slope divides by, if there is one."""
+    is_root = node.op is ops.power and inputs(node)[1] < 1
+    position = 1 if node.op is ops.div else 0 if is_root or node.op in (ops.log, ops.sqrt) else None
+    return None if position is None or is_constant(node.operands[position]) else position
 
 
 def slope_at(op: Op, position: int, out: float, operands: Sequence[float]) -> float:

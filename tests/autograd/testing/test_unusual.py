@@ -65,9 +65,13 @@ def test_a_fault_of_the_students_is_a_derivative_error(mistake, answer, words):
     assert words in str(mistake(lambda x: x @ x, answer, shapes={"x": 2}))
 
 
-def test_a_backward_pass_with_the_wrong_arguments_is_a_derivative_error(mistake):
-    found = mistake(lambda x: (x * x, x), lambda g, x, extra: g, check=check_backward)
-    assert "missing 1 required" in str(found)
+def test_a_backward_pass_with_the_wrong_arguments_blames_no_line_of_the_forward_pass(mistake):
+    def forward(x):
+        out = x * x
+        return out, x
+
+    found = mistake(forward, lambda g, x, y: g, check=check_backward, shapes={"x": 2}, locate=True)
+    assert "missing 1 required" in str(found) and found.line is None
 
 
 def cost(parameters, X):
@@ -182,6 +186,15 @@ def test_dropout_may_draw_from_pythons_random():
 def test_a_tiny_divisor_excuses_only_the_paths_through_it(mistake, f, right, wrong):
     assert check_derivative(f, right).variables == ("x",)
     assert mistake(f, wrong).variable == "x"
+
+
+def test_an_epsilon_may_guard_a_root_that_f_writes_as_a_power(mistake):
+    def slope(z, epsilon):
+        return z / (np.sqrt(z @ z) + epsilon)
+
+    norm, options = (lambda z: (z @ z) ** 0.5), {"shapes": {"z": 2}}
+    assert check_derivative(norm, partial(slope, epsilon=1e-8), **options).variables == ("z",)
+    assert mistake(norm, partial(slope, epsilon=1e-4), **options).variable == "z"
 
 
 def test_float32_is_told_by_its_type_where_its_digits_have_cancelled():

@@ -47,6 +47,9 @@ def locations(marked: list[Marks], evidence: Evidence) -> dict[Marks, list[Locat
     deadline = thread_time() + SECONDS
     for answer in dict.fromkeys(marks.answer for marks in marked if marks.failed):
         own = [marks for marks in marked if marks.answer is answer]
+        errors = (getattr(marks.fault[1], "error", None) for marks in own if marks.fault)
+        if any(error and not error.__traceback__ for error in errors):
+            continue  # the call itself failed, so no line of the answer ran
         trial = Trial(own, evidence.telling(own), deadline)
         with silence():
             for marks, location in _one_by_one(trial) if _can_be_copied(trial) else ():
