@@ -242,3 +242,24 @@ def test_a_slice_of_the_benchmark():
     assert counts["caught"] == counts["mistakes"] >= 10
     assert counts["placed"] >= 0.8 * counts["mistakes"]
     assert counts["false blames"] == counts["false alarms"] == 0
+
+
+def test_the_line_that_unpacks_a_cache_is_blamed_only_for_its_own_order():
+    def forward(x):
+        z = 2 * x
+        a = np.tanh(z)
+        return a, (z, a)
+
+    def wrong_array(dout, cache):
+        z, a = cache  # noqa: RUF059
+        return 2 * dout * (1 - z**2)
+
+    def wrong_order(dout, cache):
+        a, z = cache  # noqa: RUF059
+        return 2 * dout * (1 - a**2)
+
+    for backward, code in (wrong_array, "return"), (wrong_order, "= cache"):
+        with pytest.raises(DerivativeError) as caught:
+            check_backward(forward, backward, shapes={"x": (2, 3)})
+        assert [found.line for found in caught.value.mistakes] == [line_of(backward, code)]
+        assert "on line" not in str(caught.value)  # forward's lines are not the student's

@@ -1,5 +1,6 @@
 """The two searches for a cure: edit one statement, or put a true array in place of one result."""
 
+import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, takewhile
@@ -159,8 +160,20 @@ class Search:
 
     def edits(self, statement: Statement, expressions: bool = True) -> list[Cure]:
         """Edit how a statement stores its result, and perhaps its `expressions` too."""
+        if self._unpacks_as_packed(statement):
+            return []  # to swap its names would only hide the use of a wrong one further down
         inside = self.editor(statement).edits() if expressions else ()
         return self._best(statement, chain(structural_edits(statement.node), inside))
+
+    def _unpacks_as_packed(self, statement: Statement) -> bool:
+        """Tell whether this is `X, W = cache`, where another line wrote the same `X, W`."""
+        match statement.node:
+            case ast.Assign([ast.Tuple() as names], ast.Name() | ast.Attribute()):
+                nodes = (x for s in self.trial.sandbox.statements for x in ast.walk(s.node))
+                tuples = (x for x in nodes if isinstance(x, ast.Tuple))
+                packed = (x for x in tuples if isinstance(x.ctx, ast.Load))
+                return ast.unparse(names) in map(ast.unparse, packed)
+        return False
 
     def insertions(self, cures: list[Cure]) -> Iterator[Cure]:
         """Add a factor or a term to each doubted statement that has no cure yet."""

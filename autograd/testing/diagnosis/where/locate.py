@@ -187,5 +187,7 @@ def _what_is_right(search: Search, verdict: Verdict) -> str:
         return known and bool(x.name) and x.statement not in blamed
 
     right = [x for x in search.results if is_right(x) and (not first or x.precedes(first))]
+    if verdict.cures:  # the lines of another function may be numbered in another cell
+        right = [x for x in right if x.statement.source is verdict.cures[0].statement.source]
     names = list({x.name: f"{x.name} on line {x.node.lineno}" for x in right}.values())[-2:]
     return f"{listing(names)} {'is' if len(names) == 1 else 'are'} right." if names else ""
