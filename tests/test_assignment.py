@@ -39,9 +39,17 @@ def test_each_question_is_marked_by_itself(folder):
     (folder / "17.py").write_text(code, encoding="utf-8")
     printed, rows = grade(folder, "--submission=17.py")
     marks = {question: row["marks"] for question, row in rows.items()}
-    assert marks == {"affine": "1.0", "relu": "0", "batch_norm": "", "network": "4"}
+    assert marks == {"affine": "1.0", "relu": "0", "batch_norm": "0", "network": "4"}
     assert "sign" in rows["affine"]["feedback"]
-    assert "Marks: 5 of 10" in printed and "No verdict on: batch_norm" in printed
+    assert "Marks: 5 of 10" in printed and "No verdict" not in printed
+
+
+def test_a_fault_in_the_teachers_code_gives_no_verdict(folder):
+    code = (folder / "layers.py").read_text(encoding="utf-8")
+    code = code.replace("return out, (xhat, std, gamma)", "return out")
+    (folder / "layers.py").write_text(code, encoding="utf-8")
+    printed, rows = grade(folder, "--submission=solution.py")
+    assert rows["batch_norm"]["marks"] == "" and "No verdict on: batch_norm" in printed
 
 
 def test_a_file_that_does_not_run_gets_no_marks(folder):

@@ -3,17 +3,14 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import partial
 from threading import RLock
 from typing import Any
 
 import numpy as np
 
 from autograd.arrays import array
-from autograd.testing.inputs.arguments import Function
 from autograd.testing.inputs.captured import users_frames
-from autograd.testing.inputs.nests import entries
-from autograd.value import Value
+from autograd.testing.inputs.nests import holds_values
 
 Namespace = dict[str, Any]
 _MAKERS = ("zeros", "ones", "full", "zeros_like", "ones_like", "full_like")
@@ -29,19 +26,16 @@ class _Numpy:
         if _running.get() and maker in _MAKERS:
             return lambda *given, **options: lifted(getattr(np, maker)(*given, **options))
         if _running.get() and name in ("array", "asarray"):
-            return partial(_convert, getattr(np, name))
+            plain = getattr(np, name)
+            return lambda x, *given, **options: (
+                array(x) if holds_values(x) else plain(x, *given, **options)
+            )
         return getattr(np, name)
 
 
 def lifted(x: object) -> object:
     """Return an array of floats as an `Array`, and anything else as it is."""
     return array(x) if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x
-
-
-def _convert(convert: Function, data: object, *given: object, **options: object) -> object:
-    if any(isinstance(x, Value) for x in entries(data)):
-        return array(data)
-    return convert(data, *given, **options)
 
 
 def modules_in(error: Exception) -> list[Namespace]:

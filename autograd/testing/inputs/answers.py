@@ -16,12 +16,11 @@ from autograd.testing.inputs.captured import captured, preserved, trimmed, users
 from autograd.testing.inputs.formulas import FormulaError, formula_of, is_formula
 from autograd.testing.inputs.layouts import Layout, key_in, layout_of, unpacked
 from autograd.testing.inputs.names import wanted_by
-from autograd.testing.inputs.nests import as_floats, converted, copied, entries
+from autograd.testing.inputs.nests import as_floats, converted, copied, entries, holds_values
 from autograd.testing.inputs.problem import Problem, Run
 from autograd.testing.inputs.questions import Fault, Key
 from autograd.testing.inputs.variables import Point
 from autograd.testing.report import listing
-from autograd.value import Value
 
 Convert = Callable[[Any], Any]
 
@@ -127,8 +126,7 @@ class Answer:
     def strays(self) -> list[str]:
         """Name the `Value`s that the answer takes from outside itself, and f does not."""
         outer, known = captured(self.function), captured(self.problem.function)
-        firsts = [(name, x) for name, held in outer.items() for x in entries(held)[:1]]
-        return [name for name, x in firsts if isinstance(x, Value) and name not in known]
+        return [name for name, x in outer.items() if name not in known and holds_values(x)]
 
 
 class Formula(Answer):
@@ -187,15 +185,11 @@ class Code(Answer):
     def _ways(self) -> Iterator[tuple[Collection[str], Convert]]:
         counts, whole = self.whole, self.problem.whole
         choices = [counts, *([*counts, x] for x in reversed(whole) if x not in counts), whole]
-        for convert in self.convert, _as_array:
+        for convert in self.convert, lambda x: np.array(x) if isinstance(x, float) else x:
             yield from ((names, convert) for names in choices)
         if torch := sys.modules.get("torch"):
             for dtype in torch.float64, torch.float32:
                 yield from ((names, partial(_as_tensor, torch, dtype)) for names in choices)
-
-
-def _as_array(x: object) -> object:
-    return np.array(x) if isinstance(x, float) else x
 
 
 def _as_tensor(torch: Any, dtype: object, x: object) -> object:

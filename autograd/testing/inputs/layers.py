@@ -18,12 +18,12 @@ from autograd.testing.inputs.allocation import lifted
 from autograd.testing.inputs.answers import Code
 from autograd.testing.inputs.arguments import Arguments, Floats, Function, SetupError
 from autograd.testing.inputs.captured import captured, preserved
+from autograd.testing.inputs.layouts import key_in, unpacked
 from autograd.testing.inputs.names import is_variadic, names_of, parameters_of, spellings
-from autograd.testing.inputs.nests import as_floats, contents, converted, entries
+from autograd.testing.inputs.nests import as_floats, contents, converted, holds_values
 from autograd.testing.inputs.options import Options
 from autograd.testing.inputs.problem import Problem, Run
 from autograd.testing.inputs.variables import Point, written
-from autograd.value import Value
 
 Place = tuple[Any, str | int]  # a list or a dict, such as a layer's attributes, and a key in it
 
@@ -37,9 +37,9 @@ class Pass(Problem):
         reached = contents([captured(forward), options.at])
         self.generators = [x for x in reached if isinstance(x, Generator | RandomState)]
         found = parameters_of(self.backward)
-        # Past the gradient and the cache, it may ask for a setting, such as the activation.
-        self.settings = [p.name for p in found[2 - self.is_layer :] if p.name in options.at[0]]
-        self.taken = [p for p in found if p.name not in self.settings]
+        # Besides the gradient and the cache, it may ask for labels or a setting that `at` fixes.
+        self.settings = [p.name for p in found[2 * bool(backward) :] if p.name in options.at[0]]
+        self.taken = [p for p in found if p.kind < p.KEYWORD_ONLY and p.name not in self.settings]
         self.upstream_shapes: list[tuple[int, ...]] = []
         self.weights: list[str] = []
         super().__init__(forward, options, [], {})
@@ -143,20 +143,23 @@ class Backward(Code):
         settings = {name: arguments[name] for name in problem.settings}
         if problem.is_layer:
             _attributes_of(cache).update(converted(_attributes_of(cache), _plain))
-            return cache.backward(*upstream, **settings), cache
+            returned = unpacked(cache.backward(*upstream, **settings), problem)
+            several = isinstance(returned, list) and as_floats(returned) is None
+            return tuple(returned) if several else returned, cache
         cache = converted(converted(cache, _plain), self.convert)
         return given[1](*upstream, cache, **settings), cache
 
 
 def backward_of(forward: Any, backward: Function | None, options: Options) -> Backward:
     """Set up the check of a pair of functions, or of a layer with the weights that it trains."""
-    if backward is None and not (hasattr(forward, "forward") and hasattr(forward, "backward")):
-        raise SetupError("give a forward and a backward function, or one object with both methods")
-    if backward is None and "cache" in [p.name for p in parameters_of(forward.backward)]:
-        forward, backward = forward.forward, forward.backward  # a pair that is kept in a class
-    if backward is None and isinstance(forward, type):
-        raise SetupError(f"give a layer, such as {forward.__name__}(...), and not its class")
-    if backward is not None and not callable(backward):
+    if backward is None:
+        if not (hasattr(forward, "forward") and hasattr(forward, "backward")):
+            raise SetupError("give a forward and a backward pass, or one object with both methods")
+        if "cache" in [p.name for p in parameters_of(forward.backward)]:
+            forward, backward = forward.forward, forward.backward  # a pair that is kept in a class
+        elif isinstance(forward, type):
+            raise SetupError(f"give a layer, such as {forward.__name__}(...), and not its class")
+    elif not callable(backward):
         raise SetupError(f"backward must be a function, but got {type(backward).__name__}")
     given = (forward, backward) if backward else forward
     answer = Backward(Pass(forward, backward, options), given, 1, None)
@@ -186,14 +189,10 @@ def _trained(answer: Backward) -> dict[str, tuple[int, ...]]:
         if is_float and is_read and np.array_equal(held, _get(places[name])):
             weights[name] = np.shape(held)
     keys = returned if isinstance(returned, Mapping) else {}
-    found = {
-        name: shape
-        for name, shape in weights.items()
-        if _gradient_of(finished, name) or any(x in keys for x in (name, *spellings(name)))
-    }
+    given = [x for x in weights if _gradient_of(finished, x) or key_in(keys, (x,), problem)]
     arrays = {name: shape for name, shape in weights.items() if shape}
     is_longer = isinstance(returned, tuple) and len(returned) > len(problem.arguments)
-    return found or (arrays if is_longer else {})
+    return {name: weights[name] for name in given} or (arrays if is_longer else {})
 
 
 def _attributes_of(layer: object) -> dict[str, Any]:
@@ -232,8 +231,7 @@ def _set(place: Place, value: object) -> None:
 
 def _plain(x: object) -> object:
     """A forward pass that makes its own `autograd.array` leaves `Value`s in the cache."""
-    holds_values = isinstance(x, Value) or (isinstance(x, np.ndarray) and x.dtype == object)
-    return as_floats(x) if holds_values and any(isinstance(y, Value) for y in entries(x)) else x
+    return as_floats(x) if holds_values(x) else x
 
 
 @contextmanager

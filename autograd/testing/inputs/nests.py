@@ -64,3 +64,8 @@ def entries(variable: object) -> list[Any]:
     """Flatten a variable, down to the entries of its arrays."""
     parts = [x.flat if isinstance(x, np.ndarray) else [x] for x in contents(variable)]
     return [x for part in parts for x in part]
+
+
+def holds_values(nest: object) -> bool:
+    boxed = [x for x in contents(nest) if not isinstance(x, np.ndarray) or x.dtype == object]
+    return any(isinstance(x, Value) for x in entries(boxed))

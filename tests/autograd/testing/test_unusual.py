@@ -158,6 +158,34 @@ def test_a_layer_may_keep_its_weights_in_a_list(mistake):
     assert mistake(Scale(-1), shapes={"x": 2}, check=check_backward).variable == "params[0]"
 
 
+@pytest.mark.parametrize("pack", [list, iter])
+def test_a_layer_may_return_its_gradients_in_any_sequence(pack):
+    class Project:
+        def __init__(self):
+            self.W = np.ones((3, 2))
+
+        def forward(self, x):
+            self.x = x
+            return x @ self.W
+
+        def backward(self, dout):
+            return pack([self.W @ dout, np.outer(self.x, dout)])
+
+    assert check_backward(Project(), shapes={"x": 3}).variables == ("x", "W")
+
+
+def test_a_loss_may_take_labels_or_options_and_no_upstream_gradient():
+    class Loss:
+        def forward(self, z, y):
+            self.z = z
+            return (z - y) ** 2
+
+        def backward(self, y, *, scale=2):
+            return scale * (self.z - y)
+
+    assert check_backward(Loss(), at={"y": 0.5}).variables == ("z",)
+
+
 def test_dropout_may_draw_from_pythons_random():
     def forward(x):
         keep = random.random() < 0.5
