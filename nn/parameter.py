@@ -8,6 +8,7 @@ import numpy as np
 
 from autograd import Array, Value
 from autograd.arrays import wrap
+from autograd.support.bulk import new_leaves
 from autograd.support.floats import numbers
 from nn.samples import Entries
 
@@ -40,10 +41,9 @@ class Parameter(Value):
 
 def new_parameters(data: Iterable[float]) -> list[Parameter]:
     """Make a `Parameter` of each number, faster than by calling the class, which takes arrays."""
-    made = []
-    for x in data:
-        made.append(object.__new__(Parameter))
-        Parameter.__init__(made[-1], x)
+    made = new_leaves(Parameter, data)
+    for p in made:
+        p._frozen, p._key, p._default_label = False, "", ""
     return made
 
 

@@ -22,6 +22,7 @@ from autograd.compiled import (
     numbers,
 )
 from autograd.graph import order
+from autograd.support.bulk import reset
 from autograd.support.faults import gradient_fault, value_fault
 from autograd.support.floats import quiet
 from nn.losses import one_set_of_labels
@@ -40,8 +41,7 @@ def parameters_of(model: object) -> list[Value]:
 
 def write(parameters: list[Value], weights: Floats) -> None:
     """Put numbers into the parameters, and zero their gradients."""
-    for p, w in zip(parameters, weights.tolist(), strict=True):
-        p.data, p.grad = w, 0.0
+    reset(parameters, weights.tolist())
 
 
 def current_weights(parameters: list[Value]) -> Floats:
