@@ -4,8 +4,8 @@ None branches on data in Python, so all of them compile. Bad targets are caught 
 range check runs in the compiled kernel too.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import wraps
 from typing import Any, ParamSpec
@@ -30,6 +30,7 @@ from autograd import (
     where,
 )
 from autograd.compiled import tracing
+from autograd.support.context import set_to
 from autograd.support.floats import show
 from nn.arrays import on_arrays
 from nn.ragged import mean_over_time
@@ -201,14 +202,9 @@ def _of_class(scores: list[Any], y: Any) -> Any:
         ) from None
 
 
-@contextmanager
-def one_set_of_labels() -> Iterator[None]:
+def one_set_of_labels() -> AbstractContextManager[None]:
     """Let the binary losses in this block remember their labels from one sample to the next."""
-    token = _labels_met.set(set())
-    try:
-        yield
-    finally:
-        _labels_met.reset(token)
+    return set_to(_labels_met, set())
 
 
 def _signed(output: Any, labels: Any) -> list[tuple[Any, Any]]:

@@ -1,22 +1,17 @@
 """Training mode and evaluation mode, which differ in `Dropout`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 
 from autograd.compiled import watched
+from autograd.support.context import set_to
 
 _forced: ContextVar[bool | None] = ContextVar("forced_mode", default=None)
 
 
-@contextmanager
-def mode(*, training: bool) -> Iterator[None]:
+def mode(*, training: bool) -> AbstractContextManager[None]:
     """Run every module in training or evaluation mode in this block, whatever it was set to."""
-    token = _forced.set(training)
-    try:
-        yield
-    finally:
-        _forced.reset(token)
+    return set_to(_forced, training)
 
 
 class Mode:

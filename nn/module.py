@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from autograd import Array, Value, scope
 from autograd.compiled import no_collection
 from autograd.graph import order
+from autograd.support.context import set_to
 from autograd.support.floats import warn
 from nn.columns import Columns
 from nn.modes import Mode, mode
@@ -27,11 +28,8 @@ class _NamesItsParts(ABCMeta):
 
     @no_collection()
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        token = _building.set(True)
-        try:
+        with set_to(_building, True):
             module = super().__call__(*args, **kwargs)
-        finally:
-            _building.reset(token)
         module._name_parts()
         if not _building.get():
             warn_of_lost_weights(module)

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from autograd.arrays.source import Site, name_in, site_of, user_frame
 from autograd.arrays.terms import Floats, Shape, Term
 from autograd.support import hook
+from autograd.support.context import set_to
 from autograd.support.floats import number, numbers
 from autograd.support.scopes import scope
 from autograd.value import Value
@@ -121,12 +122,8 @@ _inside: ContextVar[bool] = ContextVar("inside", default=False)
 @contextmanager
 def watching(line: Line | None) -> Iterator[None]:
     """Record groups for this line, or none at all."""
-    tokens = current.set(line), _inside.set(True)
-    try:
+    with set_to(current, line), set_to(_inside, True):
         yield
-    finally:
-        current.reset(tokens[0])
-        _inside.reset(tokens[1])
 
 
 def is_recorded() -> bool:

@@ -3,8 +3,8 @@
 import math
 import sys
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from decimal import Decimal
 from dis import opmap
@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from autograd.support.context import set_to
 
 NUMBERS = (float, int, Real, np.bool_, Decimal)
 
@@ -109,17 +111,12 @@ def show(x: float, digits: int | None = None) -> str:
     return f"{x:z.{digits or 4}g}"  # z writes −0 as 0
 
 
-@contextmanager
-def decimals(places: int | None) -> Iterator[None]:
+def decimals(places: int | None) -> AbstractContextManager[None]:
     """Have `show` write so many decimals, as a user's `digits=` asks. None leaves it to `show`."""
     whole = isinstance(places, Integral) and not isinstance(places, bool)
     if places is not None and not (whole and 0 <= places <= 15):
         raise ValueError(f"digits must be a number of decimals from 0 to 15, but got {places!r}")
-    token = _decimals.set(places)
-    try:
-        yield
-    finally:
-        _decimals.reset(token)
+    return set_to(_decimals, places)
 
 
 def show_call(name: str, inputs: Sequence[float]) -> str:
@@ -138,11 +135,6 @@ def warn(message: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=level)
 
 
-@contextmanager
-def quiet() -> Iterator[None]:
+def quiet() -> AbstractContextManager[None]:
     """Hold back `warn`, where an inf or a nan is expected or is reported in another way."""
-    token = _quiet.set(True)
-    try:
-        yield
-    finally:
-        _quiet.reset(token)
+    return set_to(_quiet, True)

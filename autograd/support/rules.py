@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from math import isfinite
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from autograd.support.context import set_to
 from autograd.support.floats import ieee, is_born, number, show, show_call, warn
 
 if TYPE_CHECKING:
@@ -18,14 +19,9 @@ OpenEdge = tuple["Value", float]
 in_rule = ContextVar("in_rule", default=False)
 
 
-@contextmanager
-def values_as_numbers() -> Iterator[None]:
+def values_as_numbers() -> AbstractContextManager[None]:
     """Make `a == b` compare the numbers of two `Value`s, as a rule written for floats means."""
-    token = in_rule.set(True)
-    try:
-        yield
-    finally:
-        in_rule.reset(token)
+    return set_to(in_rule, True)
 
 
 def run(rule: Callable[..., Any], numbers: Sequence[float]) -> float:

@@ -15,6 +15,7 @@ from autograd.compiled.trace.noise import drawing_from, undrawn_on_error
 from autograd.compiled.trace.tracer import Function, Sample, flatten
 from autograd.compiled.trace.variables import Variable, Variables
 from autograd.op import Term
+from autograd.support.context import set_to
 from autograd.support.floats import quiet, warn
 from autograd.support.hook import tracer
 
@@ -65,10 +66,7 @@ def as_arrays(sample: Sample) -> Sample:
 
 def run_eagerly(function: Function, sample: Sample, seed: int) -> Result:
     """Run a function for a check: quietly, and with the noise of this seed."""
-    token = tracer.set(None)  # a traced function may itself compile another
-    try:
+    with set_to(tracer, None):  # a traced function may itself compile another
         noise = drawing_from(np.random.default_rng(seed))
         with quiet(), np.errstate(all="ignore"), noise, watching(None):  # nothing will be drawn
             return Result(*flatten(Eager(function, watch=False)(sample)))
-    finally:
-        tracer.reset(token)

@@ -2,11 +2,12 @@
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 import numpy as np
 
+from autograd.support.context import set_to
 from autograd.support.hook import tracer
 from autograd.value import Value
 
@@ -25,14 +26,9 @@ def generator() -> np.random.Generator:
     return _source.get() or np.random.default_rng(random.getrandbits(64))
 
 
-@contextmanager
-def drawing_from(source: np.random.Generator) -> Iterator[None]:
+def drawing_from(source: np.random.Generator) -> AbstractContextManager[None]:
     """Take noise from `source` in this block. Compiled and eager code get the same numbers."""
-    token = _source.set(source)
-    try:
-        yield
-    finally:
-        _source.reset(token)
+    return set_to(_source, source)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from autograd.arrays import wrap as as_array
 from autograd.compiled.trace.refusal import Line, TooLargeError, described, refuse, users_line
 from autograd.graph import held, order, scopes_of
 from autograd.op import Term
+from autograd.support.context import set_to
 from autograd.support.floats import number, quiet
 from autograd.support.hook import tracer
 from autograd.value import Value
@@ -101,12 +102,8 @@ class Trace:
     @contextmanager
     def recording(self) -> Iterator[None]:
         """Have the engine report to this trace, in this thread, for this block."""
-        token = tracer.set(self)
-        try:
-            with quiet():
-                yield
-        finally:
-            tracer.reset(token)
+        with set_to(tracer, self), quiet():
+            yield
 
     # What the engine reports. `hook.Tracer` says what each method is for.
 
