@@ -9,14 +9,12 @@ from graphlib import CycleError, TopologicalSorter
 import numpy as np
 
 from autograd.arrays.groups import Block, Group
-from autograd.arrays.links import Link
+from autograd.arrays.links import Index, Link
 from autograd.arrays.regions import Region
 from autograd.arrays.rules import rules_of
 from autograd.arrays.variables import Variable, Variables, group_of, tell_apart
 from autograd.graph import order, require_value, scope_of
 from autograd.value import Value
-
-Index = tuple[int, ...]
 
 
 @dataclass(frozen=True)

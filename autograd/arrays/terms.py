@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from autograd.op import Op
 from autograd.support.floats import show
+from autograd.text.notation import superscript
 
 Floats = NDArray[np.float64]
 Shape = tuple[int, ...]
@@ -41,7 +42,6 @@ TRANSPOSE = Form("{}ᵀ", r"{{{}}}^\top", POWER, (ATOM,))
 ONES = Form("ones({})", r"\mathbf{{1}}_{{{}}}")
 SILENT = Form("{}", "{}")  # a change that is not written
 NAME, UPSTREAM, NUMBER = Form("name", ""), Form("upstream", ""), Form("number", "")
-_SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _CHAINS = (SCALE, HADAMARD)
 
 
@@ -117,7 +117,7 @@ class Term:
             loose = i < len(form.needs) and binding < form.needs[i]
             parts.append(f"({text})" if loose or ambiguous else text)
         if form is POW and not latex and (whole := re.fullmatch(r"\(?(−?\d+)\)?", parts[1])):
-            return parts[0] + whole[1].replace("−", "-").translate(_SUPERSCRIPT), POWER
+            return parts[0] + superscript(int(whole[1].replace("−", "-"))), POWER
         return (form.latex if latex else form.text).format(*parts), form.binding
 
     def __add__(self, other: Term | float) -> Term:

@@ -17,9 +17,9 @@ from autograd.arrays.source import Site
 from autograd.arrays.terms import Floats, Shape
 from autograd.graph import inputs, output, scope_of, scopes_of
 from autograd.support.scopes import scope
+from autograd.text.notation import subscript
 from autograd.value import Value
 
-_SUBSCRIPT = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _STEMS = {"linear": "z", "mul": "dropped"}  # a Dropout multiplies by its mask
 _VARIABLE = re.compile(r"(?:\w+\.)*?(\w+(?:\[[^()\[\]]*\])?)(\.T)?")  # X, self.X, xs[t], X.T
 
@@ -375,7 +375,7 @@ def tell_apart(variables: Sequence[Variable], given: set[Variable]) -> None:
             # What a loop starts from is h₀, so that h₁ goes with x₁.
             is_start = variable in given and variable.name in computed
             stem, k = variable.name.partition("[")[0], 0 if is_start else 1
-            while (name := stem + str(k).translate(_SUBSCRIPT)) in taken:
+            while (name := stem + subscript(k)) in taken:
                 k += 1
             taken.add(name)
             variable.name = name

@@ -18,6 +18,7 @@ from autograd.text import latex, notation
 from autograd.text.equations import MINUS, MOST_LINES, PLUS, TIMES, Equation, Side, TooLong, joined
 from autograd.text.latex import Math
 from autograd.text.naming import Names, known, neuron_names, told_apart
+from autograd.text.notation import subscript
 from autograd.value import Value
 
 _ACTIVATIONS = ops.sigmoid, ops.tanh, ops.relu, ops.leaky_relu, ops.softplus
@@ -26,7 +27,6 @@ _MOST_NODES, _MOST_FACTORS = 5000, 5  # on the paths, and in a chain that is wri
 _MOST_DEFINITIONS, _MOST_PARTS = 12, 9  # past these, a definition is cut short with …
 _SHORT = 16  # an expression longer than this is given a name, not repeated
 _STAND_INS = 0xF0000  # where a range of characters with no meaning starts
-_SUBSCRIPT = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 
 
 class Product(NamedTuple):
@@ -67,7 +67,7 @@ class _Symbols(dict[Value, str]):
     def make_up(self, node: Value, letter: str) -> None:
         """Name a node, unless it has a name."""
         if not known(node, self.names):
-            spare = (letter + str(k).translate(_SUBSCRIPT) for k in count(1))
+            spare = (letter + subscript(k) for k in count(1))
             self.names[node] = next(name for name in spare if name not in self.taken)
             self.taken.add(self.names[node])
             self.made_up.append(node)

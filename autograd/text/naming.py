@@ -12,7 +12,7 @@ import numpy as np
 from autograd import ops
 from autograd.derivative import Derivative
 from autograd.graph import scope_of, scopes_of
-from autograd.text.notation import name_of, partial
+from autograd.text.notation import name_of, partial, subscript, superscript
 from autograd.value import Value
 
 Names = dict[Value, str]
@@ -20,8 +20,6 @@ Names = dict[Value, str]
 _OURS = "autograd.", "viz."
 _LONGEST_LIST = 1000  # a longer one is data, and not worth a search
 _LOOPS = "<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"  # their variables make poor names
-_SUBSCRIPT = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
-_SUPERSCRIPT = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
 def caller_variables() -> dict[str, object]:
@@ -130,7 +128,7 @@ def derivative_name(node: Value, names: Names) -> str:
     bottoms = [_brief(variable, names) for variable in below]
     if len(below) == 1:
         return partial(top, bottoms[0])
-    power = str(len(below)).translate(_SUPERSCRIPT)
+    power = superscript(len(below))
     head, tail = partial(top, bottoms[0]), "".join(partial("", b)[2:] for b in bottoms[1:])
     return f"∂{power}{head[1:]}{power if len(set(below)) == 1 else tail}"
 
@@ -148,5 +146,5 @@ def known(node: Value, names: Names) -> str:
 
 def spare_names(taken: set[str]) -> Iterator[str]:
     """Yield v₁, v₂ and so on, for nodes whose expression is too long to repeat."""
-    names = (f"v{k}".translate(_SUBSCRIPT) for k in count(1))
+    names = ("v" + subscript(k) for k in count(1))
     return (name for name in names if name not in taken)

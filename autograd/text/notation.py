@@ -28,6 +28,7 @@ _BINDING: dict[Op, tuple[int, ...]] = {
     ops.neg: (NEGATIVE, PRODUCT),
     ops.power: (POWER, ATOM, ATOM),
 }
+_SUBSCRIPT = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
 _SUPERSCRIPT = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 _MOST_TERMS = 4  # a longer list is written with "…"
 _NO_NAMES: Mapping[Any, str] = {}
@@ -93,6 +94,11 @@ def factor(text: str) -> str:
 def superscript(n: int) -> str:
     """Write an exponent."""
     return str(n).translate(_SUPERSCRIPT)
+
+
+def subscript(n: int) -> str:
+    """Write a whole number below the line, as in h₁."""
+    return str(n).translate(_SUBSCRIPT)
 
 
 def counted(n: int, noun: str) -> str:
