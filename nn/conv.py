@@ -6,7 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from autograd import Array, dot, largest, scope, total
+from autograd import Array, largest, scope, total
+from autograd.support.factors import Factors
 from nn import initial
 from nn.arrays import on_arrays
 from nn.initial import Init
@@ -96,13 +97,14 @@ class _Conv(_Sliding):
         windows = self._windows(self._channels(as_array(x), self.in_channels), fill=0.0)
         places = windows.shape[1 : 1 + self._axes]
         # A patch is what the window covers at one place, in all channels.
-        patches = np.moveaxis(windows, 0, self._axes).reshape(-1, self.weight[0].size).tolist()
-        kernels = self.weight.reshape(self.out_channels, -1).tolist()
+        covered = np.moveaxis(windows, 0, self._axes).reshape(-1, self.weight[0].size)
+        patches = list(map(Factors, covered.tolist()))
+        kernels = list(map(Factors, self.weight.reshape(self.out_channels, -1).tolist()))
         biases = [0.0] * len(kernels) if self.bias is None else self.bias
         out = []
         for k, (kernel, b) in enumerate(zip(kernels, biases, strict=True)):
             with scope(f"map {k}", kind="neuron"):  # one neuron, at every place
-                out += [dot(kernel, patch, b) for patch in patches]
+                out += [kernel.dot(patch, b) for patch in patches]
         return np.fromiter(out, object).reshape(self.out_channels, *places)
 
     def __repr__(self) -> str:

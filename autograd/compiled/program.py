@@ -35,13 +35,13 @@ class Program:
             del noise
             del trace  # so that the collector never meets the graph
         self.samples = samples
-        self.scalars = np.zeros(len(self.tape.scalars))
+        self.scalars = np.zeros(len(parameters) + len(self.tape.scalars))
         self.weights = self.scalars[: len(parameters)]
         self.read_captured()
 
     def read_captured(self) -> None:
         """Take in the present numbers of the `Value`s that are not parameters."""
-        others = self.tape.scalars[len(self.weights) :]
+        others = self.tape.scalars
         self.scalars[len(self.weights) :] = [x.data if isinstance(x, Value) else x for x in others]
 
     def is_stale(self) -> bool:

@@ -1,4 +1,4 @@
-"""Making and setting a net's hundred thousand leaves, without three calls for each."""
+"""Making, reading and setting a net's hundred thousand leaves, without three calls for each."""
 
 from collections.abc import Iterable, Sequence
 from typing import TypeVar
@@ -13,14 +13,19 @@ Leaf = TypeVar("Leaf", bound=Value)
 
 def new_leaves(kind: type[Leaf], numbers: Iterable[float]) -> list[Leaf]:
     """Make a leaf of this class for each number, as `Value.__init__` would."""
-    leaves, scope = [], scopes.current.get()
+    leaves, scope, new = [], scopes.current.get(), object.__new__
     for x in numbers:
-        leaf = object.__new__(kind)
+        leaf = new(kind)
         leaf._data = leaf._out = x if type(x) is float else number(x)
         leaf.grad, leaf.label, leaf._scope = 0.0, "", scope
         leaf.op, leaf.operands, leaf._inputs = None, (), ()
         leaves.append(leaf)
     return leaves
+
+
+def data_of(leaves: Sequence[Value]) -> list[float]:
+    """Return the number in each leaf, without telling a trace that it was read."""
+    return [leaf._data for leaf in leaves]
 
 
 def reset(leaves: Sequence[Value], numbers: list[float]) -> None:

@@ -20,6 +20,9 @@ class Tracer(Protocol):
     def record(self, node: Value) -> Value:
         """An op made `node`. Return what the caller is to get."""
 
+    def record_dot(self, node: Value, ws: tuple[Any, ...], xs: tuple[Any, ...]) -> None:
+        """`Factors` made `node` from two lists that `operands` gave, and other dots may share."""
+
     def wrap(self, leaf: Value, data: Any) -> Any:
         """`Value(data)` is making `leaf`. Return its number."""
 
@@ -34,6 +37,9 @@ class Tracer(Protocol):
 
     def node(self, x: Value) -> Value:
         """Return the node that `x` stands for: itself, unless it is a stand-in for an input."""
+
+    def operands(self, items: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Return these items, with its node in place of each stand-in."""
 
     def add_inputs(self, numbers: Sequence[float]) -> list[Value]:
         """Return stand-ins for numbers that differ from row to row."""

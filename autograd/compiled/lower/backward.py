@@ -4,7 +4,7 @@ Slopes come from the ops' own rules. Each rule is run once, and lowered for a wh
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import chain
 
@@ -14,8 +14,10 @@ from autograd import ops
 from autograd.compiled.lower.builder import Indices, Refs
 from autograd.compiled.lower.bundles import Bundle, Bundles, is_custom
 from autograd.compiled.lower.forward import Bound, Forward
-from autograd.compiled.lower.simplify import DETACH, GATHER, WEIGHTED, Operand, Vector
+from autograd.compiled.lower.simplify import DETACH, GATHER, WEIGHTED, Operand
 from autograd.compiled.run import codes as c
+from autograd.compiled.trace.tracer import Trace
+from autograd.compiled.trace.vectors import Vector
 from autograd.graph import is_constant, slope_graphs
 from autograd.op import Op
 from autograd.support.floats import quiet
@@ -26,25 +28,27 @@ _NONE = np.empty(0, np.int32)
 _Use = tuple[int, Refs, int]
 
 
-def lower_gradient(
-    out: Forward, bundles: Bundles, loss: Operand, parameters: Sequence[Value]
-) -> None:
-    """Write the instructions that add the gradient of `loss` to that of each parameter."""
-    backward = _Backward(out, bundles, parameters)
+def lower_gradient(out: Forward, bundles: Bundles, trace: Trace) -> None:
+    """Write the instructions that add the first output's gradient to that of each parameter."""
+    backward = _Backward(out, bundles, trace)
     out.time = 0
-    backward.deliver([loss], out.constant(1.0, 1), out.constant(1.0, 1))
+    backward.deliver(trace.outputs[:1], out.constant(1.0, 1), out.constant(1.0, 1))
     for bundle in reversed(bundles.ordered):
         backward.lower(bundle)
     backward.reduce()
 
 
-def _trained(bundles: Bundles, parameters: set[Operand]) -> set[Operand]:
+def _trained(bundles: Bundles, trace: Trace) -> set[Operand]:
     """Find what needs a gradient: the parameters, and each bundle or vector that reads such."""
-    trained = parameters.copy()
+    trained: set[Operand] = set(trace.loose)
     for op, _, results, columns in bundles.ordered:
         for column in columns if op is WEIGHTED or op is GATHER else ():
             for x in set(column) - trained:
-                if isinstance(x, Vector) and not trained.isdisjoint(x.items):
+                if isinstance(x, Vector) and (
+                    x.places is not None
+                    or not trained.isdisjoint(x.items)
+                    or (op is GATHER and not trace.places.keys().isdisjoint(x.items))
+                ):
                     trained.add(x)
         if op is not DETACH and not trained.isdisjoint(chain(*columns)):
             trained.update(results)
@@ -52,10 +56,10 @@ def _trained(bundles: Bundles, parameters: set[Operand]) -> set[Operand]:
 
 
 class _Backward:
-    def __init__(self, out: Forward, bundles: Bundles, parameters: Sequence[Value]) -> None:
+    def __init__(self, out: Forward, bundles: Bundles, trace: Trace) -> None:
         self._out, self._times = out, bundles.times
-        self._parameters: set[Operand] = set(parameters)
-        self._trained = _trained(bundles, self._parameters)
+        self._parameters: Collection[Operand] = trace.places
+        self._trained = _trained(bundles, trace)
         self._one = out.refs[1.0]
         # What has arrived at each node, as upstream, slope, upstream, slope and so on.
         self._arrivals: dict[Operand, list[int]] = defaultdict(list)
@@ -159,7 +163,7 @@ class _Backward:
         for row, bias, u in zip(weights, biases, upstream, strict=True):
             if row in trained or bias in parameters:
                 self._uses[row, bias if bias in parameters else 0.0].append((u, slopes, out.time))
-        if not parameters.issuperset(trained.intersection(biases)):
+        if any(bias not in parameters for bias in trained.intersection(biases)):
             computed = [None if bias in parameters else bias for bias in biases]
             self.deliver(computed, upstream, (self._one,) * len(biases))
         if inputs not in trained:

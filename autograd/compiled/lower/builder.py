@@ -4,15 +4,17 @@ A reference ≥ 0 is a register, which has a number for each sample and is writt
 `~k` < 0 is scalar `k`, which is the same for all samples.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from autograd.compiled.lower.simplify import Operand, Vector
+from autograd.compiled.lower.simplify import Operand
 from autograd.compiled.run import codes
+from autograd.compiled.trace.tracer import Trace
+from autograd.compiled.trace.vectors import Vector
 from autograd.graph import is_constant
 from autograd.value import Value
 
@@ -33,16 +35,19 @@ class Instruction(NamedTuple):
 class References(dict[Operand, int]):
     """The reference of each operand. One that nothing computes becomes a scalar when first met."""
 
-    def __init__(self, parameters: Sequence[Value], inputs: Sequence[Value]) -> None:
-        self.scalars: list[Value | float] = list(parameters)
-        self.update(zip(parameters, range(-1, ~len(parameters), -1), strict=True))
-        self.update(zip(inputs, range(len(inputs)), strict=True))
+    def __init__(self, trace: Trace) -> None:
+        self.others: list[Value | float] = []  # the scalars that come after the parameters
+        self._places = trace.places
+        self.update(zip(trace.inputs, range(len(trace.inputs)), strict=True))
+        self.update({x: ~trace.places[x] for x in trace.loose})
 
     def __missing__(self, x: Value | float) -> int:
+        if x in self._places:
+            return ~self._places[x]
         key = x.hex() if is_constant(x) else x  # tells −0.0 from 0.0
         if key not in self:
-            self[key] = ~len(self.scalars)
-            self.scalars.append(x)
+            self[key] = ~(len(self._places) + len(self.others))
+            self.others.append(x)
         return self[key]
 
     def of(self, operands: Iterable[Operand]) -> Refs:
@@ -53,11 +58,11 @@ class References(dict[Operand, int]):
 class Builder:
     """The instructions so far. The first registers hold a sample's inputs."""
 
-    def __init__(self, parameters: Sequence[Value], inputs: Sequence[Value]) -> None:
-        self.refs = References(parameters, inputs)
+    def __init__(self, trace: Trace) -> None:
+        self.refs = References(trace)
         self.instructions: list[Instruction] = []
         self.records: list[Indices] = []
-        self.register_count = len(inputs)
+        self.register_count = len(trace.inputs)
         self.work = 0  # about the multiply-adds for one sample
         self.time = 0  # of the instructions that are added next
         self._record_size = 0
@@ -112,6 +117,8 @@ class Builder:
 
     def scalars(self, vector: Vector) -> Indices:
         """Return the number of each scalar in a vector."""
+        if vector.places is not None:
+            return vector.places
         if vector not in self._scalars:
             self._scalars[vector] = ~np.array(self.refs.of(vector.items), np.int32)
         return self._scalars[vector]

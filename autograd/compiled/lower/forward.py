@@ -10,11 +10,12 @@ import numpy as np
 from autograd import ops
 from autograd.compiled.lower.builder import Builder, Refs
 from autograd.compiled.lower.bundles import Bundle, is_custom
-from autograd.compiled.lower.simplify import DETACH, GATHER, WEIGHTED, Vector
+from autograd.compiled.lower.simplify import DETACH, GATHER, WEIGHTED
 from autograd.compiled.padded import present
 from autograd.compiled.run import codes as c
 from autograd.compiled.trace.refusal import TraceError, raised_at, refuse
 from autograd.compiled.trace.tracer import Trace
+from autograd.compiled.trace.vectors import Vector
 from autograd.graph import is_constant
 from autograd.op import Op
 from autograd.support.floats import number
@@ -59,7 +60,7 @@ class Forward(Builder):
     """A builder that can lower bundles, and the small graphs that an op's rules make."""
 
     def __init__(self, trace: Trace) -> None:
-        super().__init__(trace.parameters, trace.inputs)
+        super().__init__(trace)
         self._trace = trace
         self._matrices: dict[Hashable, int] = {}
 

@@ -6,7 +6,6 @@ constant. A weighted sum is Σ scalar · x + b, and a gather reads a table of sc
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Final, Literal
 
@@ -14,20 +13,12 @@ from autograd import ops
 from autograd.compiled.tables import Lookup
 from autograd.compiled.trace.refusal import refuse
 from autograd.compiled.trace.tracer import Trace
-from autograd.graph import dot_parts, is_constant
+from autograd.compiled.trace.vectors import Vector
+from autograd.graph import is_constant
 from autograd.op import Op
 from autograd.value import Value
 
 Operand = Hashable  # a Value, a constant, a Vector, or the key of a node that is made here
-
-
-@dataclass(eq=False, slots=True)
-class Vector:
-    """A list of operands. Equal lists are one object, which is how a layer's neurons meet."""
-
-    items: tuple[Operand, ...]
-    is_scalar: bool
-
 
 # The ops of a simplified graph that the engine does not have, and their operands.
 WEIGHTED: Final = "weighted"  # weights, inputs, bias
@@ -47,14 +38,14 @@ class _Simplifier:
     def __init__(self, trace: Trace) -> None:
         computed, self._sources = trace.nodes, trace.detached
         self._varying: set[Operand] = {*trace.inputs, *computed}
-        self._vectors: dict[tuple[Operand, ...], Vector] = {}
+        self._vector, self._dots = trace.vectors.of, trace.dots
         self._tables: dict[int, Vector] = {}
 
-        # A list that many dots share is read once, here and in every later pass.
-        dots = self._dots = {node: self._parts(node) for node in computed if node.op is ops.dot}
+        dots = trace.dots
+        vectors = {vector for parts in dots.values() for vector in parts[:2]}
         uses = Counter[Operand](trace.outputs)
         uses.update([*self._sources.values(), *(bias for _, _, bias in dots.values())])
-        uses.update(chain(*(x.items for x in self._vectors.values() if not x.is_scalar)))
+        uses.update(chain(*(x.items for x in vectors if not x.is_scalar)))
         uses.update(chain(*[node.operands for node in computed if node not in dots]))
         # A node that is computed for one user alone may be absorbed by it.
         self._private = {node: node.op for node in computed if uses[node] == 1}
@@ -142,20 +133,10 @@ class _Simplifier:
                 terms.append(x)
         return terms[::-1]
 
-    def _parts(self, dot: Value) -> tuple[Vector, Vector, Operand]:
-        left, right, bias = dot_parts(dot)
-        return self._vector(left), self._vector(right), bias
-
-    def _vector(self, operands: Sequence[Operand]) -> Vector:
-        items = tuple(operands)
-        vector = self._vectors.get(items)
-        if vector is None:
-            vector = self._vectors[items] = Vector(items, self._varying.isdisjoint(items))
-        return vector
-
     def _table(self, lookup: Lookup) -> Vector:
         if id(lookup.table) not in self._tables:
             table = self._tables[id(lookup.table)] = self._vector(lookup.table.ravel().tolist())
-            if not table.is_scalar or any(getattr(x, "op", None) for x in table.items):
+            others = table.items if table.places is None else ()
+            if not table.is_scalar or any(getattr(x, "op", None) for x in others):
                 refuse("it looks up a table in which only some entries are leaves")
         return self._tables[id(lookup.table)]

@@ -23,7 +23,7 @@ _CACHE, _MEMORY = 4 << 20, 64 << 20
 class Tape:
     """What the kernel needs to run one graph, and with `gradient` to backpropagate through it.
 
-    `scalars` lists what the kernel reads beside a sample: the parameters, then captured `Value`s
+    `scalars` lists what the kernel reads beside a sample and the parameters: captured `Value`s
     and constants. `length` is the number of time steps, which is 1 unless rows differ in length.
     """
 
@@ -33,8 +33,8 @@ class Tape:
             out.lower(bundle)
         outputs = out.in_registers(out.refs.of(trace.outputs))
         if gradient:
-            lower_gradient(out, bundles, trace.outputs[0], trace.parameters)
-        self.scalars, self.work = out.refs.scalars, out.work + 1
+            lower_gradient(out, bundles, trace)
+        self.scalars, self.work = out.refs.others, out.work + 1
         self.length = max(trace.times.values(), default=0) + 1
 
         reads = np.fromiter(chain.from_iterable(x.reads for x in out.instructions), np.int32)

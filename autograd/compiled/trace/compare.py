@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Mapping, Sequence
-from functools import cache
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 
-from autograd import ops
 from autograd.compiled.tables import Lookup
 from autograd.compiled.trace.tracer import Sample, Trace, numbers
-from autograd.graph import dot_parts, order, slopes
+from autograd.compiled.trace.vectors import Vector
+from autograd.graph import order, slopes
 from autograd.op import Term
 from autograd.support.floats import quiet
 from autograd.value import Value
@@ -27,9 +26,9 @@ def made_again(trace: Trace, eager: list[Term], sample: Sample, seed: int) -> bo
     known: dict[Any, Term] = dict(zip(trace.inputs, row, strict=True))
     with quiet():
         for node in trace.nodes:
-            if node.op and node in trace.of_inputs:
+            if node in trace.of_inputs and node.op:
                 known[node] = node.op(*map(known.get, node.operands, node.operands))
-            elif isinstance(node.op, Lookup) and node.operands[1] in trace.of_inputs:
+            elif type(node.op) is Lookup and node.operands[1] in trace.of_inputs:
                 _, index, column = numbers([known.get(x, x) for x in node.operands])
                 known[node] = node.op.table[int(index), int(column)]
     return difference(trace, eager, known, {}) is None
@@ -45,19 +44,21 @@ def difference(
 
     `known` holds twins to begin with, and `detached` the sources of the other graph's leaves.
     """
-    fixed: list[Term] = [*trace.parameters, *trace.constants]
+    fixed: list[Term] = [*trace.loose, *trace.constants]
     twins = dict(zip(fixed, fixed, strict=True))
     twins.update(known.items())
+    twin_of = twins.setdefault  # a node that has no twin yet takes the one that is offered
+    lists: dict[Vector, tuple[Term, ...]] = {}
 
     def pair_up(ours: Sequence[Term], theirs: Sequence[Term]) -> bool:
-        expected = tuple(map(twins.setdefault, ours, theirs))
-        if len(ours) != len(theirs):
-            return False
-        return expected == tuple(theirs) or all(map(_is_same, expected, theirs))
+        return len(ours) == len(theirs) and _match(tuple(map(twin_of, ours, theirs)), theirs)
 
-    @cache  # the dots of a layer share their lists
-    def pair_up_once(ours: Sequence[Term], theirs: Sequence[Term]) -> bool:
-        return pair_up(ours, theirs)
+    def twins_of(vector: Vector, theirs: tuple[Term, ...], start: int) -> tuple[Term, ...]:
+        if vector.places is not None:
+            return vector.items
+        if vector not in lists:
+            lists[vector] = tuple(map(twin_of, vector.items, theirs[start:]))
+        return lists[vector]
 
     if not pair_up(trace.outputs, outputs):
         return trace.outputs[0]
@@ -67,28 +68,37 @@ def difference(
         twin = twins[node]
         if not isinstance(twin, Value) or (twin is node and trace.varies(node)):  # kept since then
             return node
-        if node.op is twin.op is ops.dot:
-            (w, x, b), (twin_w, twin_x, twin_b) = dot_parts(node), dot_parts(twin)
-            same = pair_up_once(w, twin_w) and pair_up_once(x, twin_x) and pair_up([b], [twin_b])
-        elif isinstance(node.op, Lookup):  # its first operand is the entry that this row chose
-            same = isinstance(twin.op, Lookup) and twin.op.table is node.op.table
-            same = same and pair_up(node.operands[1:], twin.operands[1:])
+        op, ours, theirs = node.op, node.operands, twin.operands
+        if type(op) is Lookup:  # its first operand is the entry that this row chose
+            same = type(twin.op) is Lookup and twin.op.table is op.table
+            same = same and pair_up(ours[1:], theirs[1:])
+        elif op is not twin.op or len(ours) != len(theirs):
+            same = False
+        elif op is None:
+            same = twin in detached and pair_up(trace.below(node), [detached[twin]])
+        elif node in trace.dots:
+            w, x, bias = trace.dots[node]
+            rest = *twins_of(x, theirs, len(w.items)), twin_of(bias, theirs[-1])
+            same = _match(twins_of(w, theirs, 0) + rest, theirs)
         else:
-            theirs = (detached[twin],) if twin in detached else twin.operands
-            same = twin.op is node.op and pair_up(trace.below(node), theirs)
+            expected = tuple(map(twin_of, ours, theirs))
+            same = expected == theirs or _match(expected, theirs)
         if not same:
             return node
 
     # A captured Value may also be one that each call makes anew, with the same number.
     fresh = [x for x in trace.captured if twins.get(x, x) is not x]
-    weights = set(trace.parameters) if fresh else set()
     for node in fresh:
         twin = twins[node]
-        if twin in weights or twin in detached or not _is_same(*numbers([node, twin])):
+        if twin in trace.places or twin in detached or not _is_same(*numbers([node, twin])):
             return node
         if isinstance(twin, Value) and twin.op is not node.op:
             return node
     return None
+
+
+def _match(expected: tuple[Term, ...], found: Sequence[Term]) -> bool:
+    return expected == found or all(map(_is_same, expected, found))
 
 
 def _is_same(a: Term, b: Term) -> bool:

@@ -14,7 +14,8 @@ import numpy as np
 from autograd import ops
 from autograd.arrays import wrap as as_array
 from autograd.compiled.trace.refusal import Line, TooLargeError, described, refuse, users_line
-from autograd.graph import held, order, scopes_of
+from autograd.compiled.trace.vectors import Vector, Vectors
+from autograd.graph import dot_parts, held, order, scopes_of
 from autograd.op import Term
 from autograd.support.context import set_to
 from autograd.support.floats import number, quiet
@@ -61,12 +62,16 @@ class Input(Value):
         return self
 
 
+_DATA = {Input, float}  # the types of what is a float in an eager run
+
+
 class Trace:
     """The graph of `function` on one sample.
 
     `outputs` is the flattened result, and `nodes` is what the call made on the way to it, in
     topological order. Below those lie `inputs`, `parameters` and `captured`: any other `Value`.
-    With `locate`, `lines` says where the user's code made each node.
+    `dots` has the two vectors and the bias of each `dot`. With `locate`, `lines` says where the
+    user's code made each node.
     """
 
     def __init__(
@@ -87,6 +92,7 @@ class Trace:
         self.settings: list[tuple[Callable[[], object], object]] = []  # see `watched`
         self.lines: dict[Value, Line | None] = {}
         self._locate, self._leaves, self._edges = locate, 0, 0
+        self._factors: dict[Value, tuple[Sequence[Term], Sequence[Term], Term]] = {}
         self._varying: set[Value] = set()  # filled in by `varies`, up to `made[_sorted]`
         self._sorted = 0
 
@@ -96,7 +102,14 @@ class Trace:
             result = function(*arguments)
         self.shape, outputs = flatten(result)
         self.outputs = [self.node(x) if isinstance(x, Value) else x for x in outputs]
-        self.nodes, self.captured, self.constants = self._behind_outputs()
+        self.places: dict[Any, int] = dict(zip(parameters, range(len(parameters)), strict=True))
+        self.vectors = Vectors(self.places, {*self.inputs, *self.made})
+        self.dots: dict[Value, tuple[Vector, Vector, Term]] = {}
+        self.nodes, leaves = self._behind_outputs()
+        self.constants = [x for x in leaves if not isinstance(x, Value)]
+        self.captured = [x for x in leaves if isinstance(x, Value) and x not in self.places]
+        # The parameters that are used other than in a vector of parameters alone.
+        self.loose = [x for x in leaves if x in self.places]
         self._count_leaves(len(self.captured))
 
     @contextmanager
@@ -108,19 +121,20 @@ class Trace:
     # What the engine reports. `hook.Tracer` says what each method is for.
 
     def record(self, node: Value) -> Value:
-        operands = node.operands
-        self.made.append(node)
-        self._edges += len(operands)
-        if self._locate:
-            self.lines[node] = users_line()
-        if self._leaves + len(self.made) > MAX_NODES or self._edges > MAX_EDGES:
-            self._refuse_size()
-        if Input in map(type, operands):
-            node.operands = tuple([x.node if type(x) is Input else x for x in operands])
-            if {Input, float}.issuperset(map(type, operands)):
-                self.of_inputs.add(node)
-                return Input(node)
+        given = node.operands
+        self._add(node)
+        for x in given:
+            if type(x) is Input:
+                node.operands = self.operands(given)
+                if _DATA.issuperset(map(type, given)):
+                    self.of_inputs.add(node)
+                    return Input(node)
+                break
         return node
+
+    def record_dot(self, node: Value, ws: tuple[Term, ...], xs: tuple[Term, ...]) -> None:
+        self._add(node)
+        self._factors[node] = ws, xs, node.operands[-1]
 
     def wrap(self, leaf: Value, data: Any) -> Any:
         if not isinstance(data, Value):
@@ -148,6 +162,12 @@ class Trace:
 
     def node(self, x: Value) -> Value:
         return x.node if isinstance(x, Input) else x
+
+    def operands(self, items: tuple[Any, ...]) -> tuple[Any, ...]:
+        for x in items:
+            if type(x) is Input:
+                return tuple([x.node if type(x) is Input else x for x in items])
+        return items
 
     def add_inputs(self, numbers: Sequence[float]) -> list[Value]:
         leaves = [Value(x) for x in numbers]
@@ -180,17 +200,34 @@ class Trace:
         entries = np.fromiter(self.add_inputs(np.ravel(part).tolist()), object, np.size(part))
         return as_array(entries.reshape(np.shape(part))[()])
 
-    def _behind_outputs(self) -> tuple[list[Value], list[Value], list[float]]:
-        """Return the nodes, the captured `Value`s and the constants that the outputs depend on."""
-        needed = set(self.outputs)
-        nodes = []
+    def _add(self, node: Value) -> None:
+        self.made.append(node)
+        self._edges += len(node.operands)
+        if self._locate:
+            self.lines[node] = users_line()
+        if self._leaves + len(self.made) > MAX_NODES or self._edges > MAX_EDGES:
+            self._refuse_size()
+
+    def _behind_outputs(self) -> tuple[list[Value], set[Term]]:
+        """Return the nodes that the outputs depend on, and their other operands but the inputs."""
+        needed, seen, nodes = set(self.outputs), set(), []
         for node in reversed(self.made):
-            if node in needed:
-                nodes.append(node)
-                needed.update(self.below(node))
-        needed.difference_update(nodes, self.inputs, self.parameters)
-        captured = [x for x in needed if isinstance(x, Value)]
-        return nodes[::-1], captured, [x for x in needed if not isinstance(x, Value)]
+            if node not in needed:
+                continue
+            nodes.append(node)
+            if node.op is not ops.dot:
+                needed.update(node.operands or self.below(node))
+                continue
+            ws, xs, bias = self._factors.get(node) or dot_parts(node)
+            left, right = self.vectors.of(ws), self.vectors.of(xs)
+            self.dots[node] = left, right, bias
+            needed.add(bias)
+            for vector in left, right:
+                if vector.places is None and vector not in seen:
+                    seen.add(vector)
+                    needed.update(vector.items)
+        needed.difference_update(nodes, self.inputs)
+        return nodes[::-1], needed
 
     def _count_leaves(self, count: int) -> None:
         self._leaves += count

@@ -1,0 +1,41 @@
+"""The lists that `dot`s share. A layer's edges are many, so each pass reads such a list once."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(eq=False, slots=True)
+class Vector:
+    """A list of operands. Equal lists are one object, which is how a layer's neurons meet."""
+
+    items: tuple[Any, ...]
+    is_scalar: bool  # whether it is the same for all samples
+    places: NDArray[np.int32] | None  # of its items among the parameters, if they all are such
+
+
+class Vectors:
+    """The vectors of one trace. `places` numbers its parameters, and `varying` is what it made."""
+
+    def __init__(self, places: Mapping[Any, int], varying: set[Hashable]) -> None:
+        self._places, self._varying = places, varying
+        self._equal: dict[tuple[Any, ...], Vector] = {}
+        self._same: dict[int, Vector] = {}  # by the id of its items, which saves hashing them
+
+    def of(self, operands: Iterable[Any]) -> Vector:
+        """Return the vector of these operands."""
+        items = tuple(operands)
+        vector = self._same.get(id(items)) or self._equal.get(items)
+        if vector is None:
+            vector = self._same[id(items)] = self._equal[items] = self._new(items)
+        return vector
+
+    def _new(self, items: tuple[Any, ...]) -> Vector:
+        try:
+            places = np.fromiter(map(self._places.__getitem__, items), np.int32, len(items))
+        except KeyError:
+            return Vector(items, self._varying.isdisjoint(items), None)
+        return Vector(items, True, places)
