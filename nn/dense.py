@@ -1,20 +1,21 @@
 """Fully connected layers: micrograd's `Neuron`, `Layer` and `MLP`, and PyTorch's `Linear`."""
 
 from collections.abc import Callable, Iterable, Iterator
-from itertools import pairwise, product
+from itertools import pairwise, product, repeat
 from typing import Any
 
 import numpy as np
 
-from autograd import Array, Value, dot, heaviside, scope
+from autograd import Array, Value, heaviside, scope
 from autograd.arrays import Call
 from autograd.compiled import tracing
+from autograd.support.factors import Factors
 from nn import initial
 from nn.activations import BY_NAME, Activation, each, known, softmax
 from nn.arrays import on_arrays
 from nn.initial import Init
 from nn.module import Module, find, gather, unscoped
-from nn.parameter import Parameter, new_parameters
+from nn.parameter import Parameter, new_parameters, unfrozen
 from nn.ragged import at_each_time_step
 from nn.samples import Entries, as_array, as_vector, count
 
@@ -40,16 +41,15 @@ class Neuron(Module):
         if self.activation == "softmax":
             raise ValueError("softmax needs a Layer of two or more neurons. For one, use sigmoid")
         self.nonlin = self.activation != "linear"
-        draw = _rule(init, self.activation)
-        self.w = new_parameters([draw(nin, 1) for _ in range(count(nin, "nin"))])
+        self.w = new_parameters(_rule(init, self.activation).draw(count(nin, "nin"), nin, 1))
         self.b = Parameter(0.0)
 
     @on_arrays()
     def forward(self, x: Any) -> Value:
-        return self._fire(as_vector(x, len(self.w), self))
+        return self._fire(Factors(as_vector(x, len(self.w), self)))
 
-    def _fire(self, x: list[Any]) -> Value:
-        return self._function()(dot(self.w, x, self.b))
+    def _fire(self, x: Factors) -> Value:
+        return self._function()(Factors(self.w).dot(x, self.b))
 
     def _function(self) -> Callable[[Any], Any]:
         g = self.activation if self.nonlin else "linear"
@@ -61,7 +61,7 @@ class Neuron(Module):
             name = {"w": "weight", "b": "bias"}.get(key, key)
             if key == "b" and isinstance(thing, Value):
                 yield name, np.array(thing, dtype=object)
-            elif key == "w" and np.iterable(thing) and all(isinstance(x, Value) for x in thing):
+            elif key == "w" and np.iterable(thing) and all(map(isinstance, thing, repeat(Value))):
                 yield name, np.fromiter(thing, object)
             else:
                 yield from find([(name, thing)])
@@ -91,11 +91,10 @@ class Layer(Module):
     ) -> None:
         g = _activation(nonlin, activation)
         self._softmax = g == "softmax" and nout != 1
-        draw = _rule(init, g)
+        rule = _rule(init, g)
+        own = initial.Rule(lambda n, fan_in, _: rule.draw(n, fan_in, nout))
         self.neurons = [
-            Neuron(
-                nin, activation="linear" if self._softmax else g, init=lambda n, _: draw(n, nout)
-            )
+            Neuron(nin, activation="linear" if self._softmax else g, init=own)
             for _ in range(count(nout, "nout"))
         ]
 
@@ -110,10 +109,10 @@ class Layer(Module):
 
     def _outputs(self, x: Any) -> list[Any]:
         x = as_vector(x, len(self.neurons[0].w), self)
-        out = []
+        shared, out = Factors(x), []
         for j, neuron in enumerate(self.neurons):
             with scope(f"neuron {j}", kind="neuron"):  # neuron(x), without checking x again
-                out.append(neuron._fire(x) if type(neuron) is Neuron else unscoped(neuron)(x))
+                out.append(neuron._fire(shared) if type(neuron) is Neuron else unscoped(neuron)(x))
         return out
 
     def _on_array(self, x: Array) -> Any:
@@ -148,8 +147,7 @@ class Layer(Module):
 
     def _gather(self, above: tuple[int, ...]) -> list[Value]:
         """They are listed neuron by neuron, as in micrograd."""
-        listed = [p for neuron in self.neurons for p in (*neuron.w, neuron.b)]
-        own = [p for p in listed if not getattr(p, "_frozen", False)]
+        own = [p for neuron in self.neurons for p in unfrozen([*neuron.w, neuron.b])]
         return own + gather(self._extras(), (*above, id(self)))
 
     def _extras(self) -> Iterator[tuple[str, Module | Entries]]:
@@ -228,13 +226,13 @@ class Linear(Module):
 
 def _affine(x: Entries, weight: Entries, bias: Entries | None) -> Entries:
     """Return x @ weight.T + bias, with a `dot` for each number and a scope for each neuron."""
-    rows = x.reshape(-1, x.shape[-1]).tolist()
+    rows = list(map(Factors, x.reshape(-1, x.shape[-1]).tolist()))
     out = np.empty((len(rows), len(weight)), dtype=object)
-    for j, w in enumerate(weight.tolist()):
+    for j, w in enumerate(map(Factors, weight.tolist())):
         b = 0.0 if bias is None else bias[j]
         with scope(f"neuron {j}", kind="neuron"):
             for i, row in enumerate(rows):
-                out[i, j] = dot(w, row, b)
+                out[i, j] = w.dot(row, b)
     return out.reshape(*x.shape[:-1], len(weight))
 
 

@@ -3,33 +3,52 @@
 import math
 import random
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from nn.parameter import new_parameters
 from nn.samples import Entries
 
-# A rule draws one weight, given how many inputs a unit has and how many units an input feeds.
-Rule = Callable[[int, int], float]
-Init = str | Rule
+
+class Rule(NamedTuple):
+    """`draw(n, fan_in, fan_out)` gives n weights, for units with so many inputs and outputs."""
+
+    draw: Callable[[int, int, int], list[float]]
 
 
-def uniform(bound: float) -> float:
-    return random.uniform(-bound, bound)
+Init = str | Callable[[int, int], float] | Rule  # a user's function draws one weight
 
 
-RULES: dict[str, Rule] = {
-    "he": lambda fan_in, fan_out: random.gauss(0, math.sqrt(2 / fan_in)),
-    "glorot": lambda fan_in, fan_out: uniform(math.sqrt(6 / (fan_in + fan_out))),
-    "small": lambda fan_in, fan_out: random.gauss(0, 0.01),
-    "micrograd": lambda fan_in, fan_out: uniform(1),
+def uniform(n: int, bound: float) -> list[float]:
+    width, draw = 2 * bound, random.random
+    return [width * draw() - bound for _ in range(n)]
+
+
+def normal(n: int, deviation: float) -> list[float]:
+    """Give what n calls of `random.gauss` would, in a third of the time: Box and Muller's pairs."""
+    has_spare = random.getstate()[-1] is not None  # the second of a pair, from an earlier call
+    numbers, draw = [random.gauss(0, deviation)] if has_spare else [], random.random
+    for _ in range((n - len(numbers)) // 2):
+        angle, radius = draw() * math.tau, math.sqrt(-2.0 * math.log(1.0 - draw()))
+        numbers += math.cos(angle) * radius * deviation, math.sin(angle) * radius * deviation
+    return numbers if len(numbers) == n else [*numbers, random.gauss(0, deviation)]
+
+
+RULES = {
+    "he": Rule(lambda n, fan_in, fan_out: normal(n, math.sqrt(2 / fan_in))),
+    "glorot": Rule(lambda n, fan_in, fan_out: uniform(n, math.sqrt(6 / (fan_in + fan_out)))),
+    "small": Rule(lambda n, fan_in, fan_out: normal(n, 0.01)),
+    "micrograd": Rule(lambda n, fan_in, fan_out: uniform(n, 1.0)),
 }
 
 
 def rule(init: Init) -> Rule:
-    """Return the rule of this name. A function is its own rule."""
-    if callable(init):
+    """Return the rule of this name, or the one that calls this function for each weight."""
+    if isinstance(init, Rule):
         return init
+    if callable(init):
+        return Rule(lambda n, fan_in, fan_out: [init(fan_in, fan_out) for _ in range(n)])
     if not isinstance(init, str) or init not in RULES:
         raise ValueError(
             f"init must be one of {', '.join(map(repr, RULES))} or a function of "
@@ -38,10 +57,10 @@ def rule(init: Init) -> Rule:
     return RULES[init]
 
 
-def drawn(shape: tuple[int, ...], draw: Callable[[], float]) -> Entries:
-    """Return an array of new `Parameter`s, each from a call of `draw`."""
-    parameters = new_parameters([draw() for _ in range(math.prod(shape))])
-    return np.fromiter(parameters, object).reshape(shape)
+def drawn(shape: tuple[int, ...], draw: Callable[..., list[float]], *settings: float) -> Entries:
+    """Return an array of new `Parameter`s, with the numbers of `draw(its size, *settings)`."""
+    size = math.prod(shape)
+    return np.fromiter(new_parameters(draw(size, *settings)), object, size).reshape(shape)
 
 
 def weight_and_bias(
@@ -54,8 +73,6 @@ def weight_and_bias(
     fan_in, fan_out = math.prod(shape[1:]), shape[0] * math.prod(shape[2:])
     if init is None:
         bound = 1 / math.sqrt(fan_in)
-        weight = drawn(shape, lambda: uniform(bound))
-        return weight, drawn(shape[:1], lambda: uniform(bound)) if bias else None
-    draw = rule(init)
-    weight = drawn(shape, lambda: draw(fan_in, fan_out))
-    return weight, drawn(shape[:1], lambda: 0.0) if bias else None
+        return drawn(shape, uniform, bound), drawn(shape[:1], uniform, bound) if bias else None
+    weight = drawn(shape, rule(init).draw, fan_in, fan_out)
+    return weight, drawn(shape[:1], lambda n: [0.0] * n) if bias else None

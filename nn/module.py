@@ -4,6 +4,7 @@ from abc import ABCMeta
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import cache, partial
+from itertools import chain
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
@@ -11,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autograd import Array, Value, scope
-from autograd.compiled import no_collection
+from autograd.compiled import each_once, no_collection
 from autograd.graph import order
 from autograd.support.context import set_to
 from autograd.support.floats import warn
 from nn.columns import Columns
 from nn.modes import Mode, mode
-from nn.parameter import Parameter, give_labels, subscripts
+from nn.parameter import Parameter, give_labels, subscripts, unfrozen
 from nn.samples import Entries
 
 _building = ContextVar("building", default=False)  # whether some module's `__init__` is running
@@ -68,7 +69,7 @@ class Module(metaclass=_NamesItsParts):
 
     def parameters(self) -> list[Value]:
         """List the weights that training changes, each once. Frozen ones are left out."""
-        return list(dict.fromkeys(self._gather(())))
+        return each_once(self._gather(()))
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """List `parameters()` with their names, such as "layers.0.weight[1,2]"."""
@@ -192,7 +193,7 @@ def gather(parts: Iterable[tuple[str, Module | Entries]], above: tuple[int, ...]
     found: list[Value] = []
     for _, part in parts:
         if not isinstance(part, Module):
-            found += [p for p in part.ravel().tolist() if not getattr(p, "_frozen", False)]
+            found += unfrozen(part.ravel().tolist())
         elif id(part) not in above:
             found += part.parameters() if _lists_its_own(part) else part._gather(above)
     return found
@@ -200,13 +201,19 @@ def gather(parts: Iterable[tuple[str, Module | Entries]], above: tuple[int, ...]
 
 def modules_of(model: Module) -> list[Module]:
     """List a module and all those inside it, each once."""
+    return [module for module, _ in _holdings(model)]
+
+
+def _holdings(model: Module) -> Iterator[tuple[Module, dict[str, list[Any]]]]:
+    """Yield a module and all those inside it, each with what its attributes hold."""
     modules, seen = [model], {id(model)}
     for module in modules:
-        for part in _held(vars(module)):
+        holdings = {key: list(_held(thing)) for key, thing in vars(module).items()}
+        yield module, holdings
+        for part in chain(*holdings.values()):
             if isinstance(part, Module) and id(part) not in seen:
                 seen.add(id(part))
                 modules.append(part)
-    return modules
 
 
 def _held(thing: Any) -> Iterator[Any]:
@@ -225,9 +232,8 @@ def warn_of_lost_weights(model: object) -> None:
     if not isinstance(model, Module):
         return
     saved = cache(lambda: {p for array in model._weights().values() for p in array.flat})
-    for module in modules_of(model):
-        for key, thing in vars(module).items():
-            held = list(_held(thing))
+    for module, holdings in _holdings(model):
+        for key, held in holdings.items():
             entries = [x for array in held if isinstance(array, Array) for x in array.flat]
             computed = [x for x in held + entries if isinstance(x, Value) and x.op]
             sources = [x for x in order(*computed) if isinstance(x, Parameter)]

@@ -10,6 +10,7 @@ import numpy as np
 
 from autograd import Value
 from autograd.compiled import leaves
+from nn.parameter import unfrozen
 from nn.samples import setting
 
 Settings = tuple[float, float, float, float, float, float]
@@ -53,14 +54,20 @@ class Optimizer:
 
     def step(self) -> None:
         """Change each parameter's `.data`, by its `.grad`."""
-        live = unfrozen(self.parameters)
-        parameters = [self.parameters[i] for i in live]
+        parameters, live = self._live()
         w, g = np.array([p.data for p in parameters]), np.array([p.grad for p in parameters], float)
         with np.errstate(all="ignore"):
             w, *state = self._rule(w, g, *self._state[:, live], self._next_settings())
         self._state[:, live] = state
         for p, data in zip(parameters, w.tolist(), strict=True):
             p.data = data
+
+    def _live(self) -> tuple[list[Value], list[bool] | slice]:
+        """Return the parameters that were not frozen since this got them, and their index."""
+        live = unfrozen(self.parameters)
+        if len(live) == len(self.parameters):
+            return live, slice(None)
+        return live, list(map(set(live).__contains__, self.parameters))
 
     def _next_settings(self) -> Settings:
         """Count an update, and return the numbers that the rule needs for it."""
@@ -117,8 +124,3 @@ class Adam(Optimizer):
         # The running means start at 0, so early on they are too small by a factor of 1 − βᵗ.
         lr, v_correction = float(self.lr) / (1 - beta1**self._steps), 1 / (1 - beta2**self._steps)
         return lr, float(self.weight_decay), beta1, beta2, float(self.eps), v_correction
-
-
-def unfrozen(parameters: list[Value]) -> list[int]:
-    """Return the places of the parameters that were not frozen since the optimizer got them."""
-    return [i for i, p in enumerate(parameters) if not getattr(p, "_frozen", False)]

@@ -47,6 +47,14 @@ def new_parameters(data: Iterable[float]) -> list[Parameter]:
     return made
 
 
+def unfrozen(weights: list[Any]) -> list[Any]:
+    """Leave out the frozen ones."""
+    try:
+        return [p for p in weights if not p._frozen]
+    except AttributeError:  # a plain `Value` cannot be frozen
+        return [p for p in weights if not getattr(p, "_frozen", False)]
+
+
 def subscripts(shape: Sequence[int], stem: str = "") -> list[str]:
     """Write each place in an array after `stem`: w[0,0], w[0,1]..., or just w for one number."""
     places, before = [stem], "["
@@ -58,6 +66,30 @@ def subscripts(shape: Sequence[int], stem: str = "") -> list[str]:
 
 def give_labels(weights: Mapping[str, Entries]) -> None:
     """Label a model's weights after their keys: `layers.0.weight` has w0[0,0], w0[0,1]..."""
+    stems = {_shorten(key).partition("[")[0] for key in weights}
+    if len(stems) < len(weights) or not all(map(_take_any_label, weights, weights.values())):
+        _give_labels_around_others(weights)
+        return
+    for key, array in [*weights.items()][::-1]:  # so that a tied weight ends with its first label
+        labels = subscripts(array.shape, _shorten(key))
+        for p, label in zip(array.ravel().tolist()[::-1], labels[::-1], strict=True):
+            p._key = key
+            p.label = p._default_label = label
+
+
+def _take_any_label(key: str, array: Entries) -> bool:
+    """Tell whether these are `Parameter`s with no label from the user, or from another model."""
+    last = ""
+    for p in array.ravel().tolist():
+        if type(p) is not Parameter or p.label != p._default_label:
+            return False
+        if p._key is not last and not key.endswith(last := p._key):
+            return False
+    return True
+
+
+def _give_labels_around_others(weights: Mapping[str, Entries]) -> None:
+    """Keep the labels that weights came with, and add primes to any that would clash."""
     proposed: dict[Parameter, str] = {}
     taken: set[str] = set()
     for key, array in weights.items():

@@ -134,8 +134,8 @@ class Perceptron:
     def _first_weights(self, n: int) -> Floats:
         if self.init == "zeros":
             return np.zeros(n)
-        draw = initial.rule("micrograd" if self.init == "random" else self.init)
-        return np.array([draw(n, 1) for _ in range(n)], dtype=float)
+        rule = initial.rule("micrograd" if self.init == "random" else self.init)
+        return np.array(rule.draw(n, n, 1), dtype=float)
 
     def _width(self) -> int:
         if not len(self.w):

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import random
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +12,7 @@ from autograd.compiled import Padded, lookup
 from autograd.support.floats import show
 from nn.activations import BY_NAME, Activation, each, known
 from nn.arrays import on_arrays
-from nn.initial import drawn, uniform
+from nn.initial import drawn, normal, uniform
 from nn.module import Module
 from nn.ragged import at_each_time_step
 from nn.samples import Entries, as_array, as_vector, count
@@ -29,10 +28,10 @@ class _Cell(Module):
         self.input_size = count(input_size, "input_size")
         self.hidden_size = count(hidden_size, "hidden_size")
         rows, bound = self._gates * self.hidden_size, 1 / math.sqrt(hidden_size)
-        self.weight_ih = drawn((rows, self.input_size), lambda: uniform(bound))
-        self.weight_hh = drawn((rows, self.hidden_size), lambda: uniform(bound))
-        self.bias_ih = drawn((rows,), lambda: uniform(bound)) if bias else None
-        self.bias_hh = drawn((rows,), lambda: uniform(bound)) if bias else None
+        self.weight_ih = drawn((rows, self.input_size), uniform, bound)
+        self.weight_hh = drawn((rows, self.hidden_size), uniform, bound)
+        self.bias_ih = drawn((rows,), uniform, bound) if bias else None
+        self.bias_hh = drawn((rows,), uniform, bound) if bias else None
 
     def _from_input(self, x: Any) -> Entries:
         """Return W_ih·x + b_ih, with a row for each gate."""
@@ -190,7 +189,7 @@ class Embedding(Module):
     def __init__(self, num_embeddings: int, embedding_dim: int) -> None:
         self.num_embeddings = count(num_embeddings, "num_embeddings")
         self.embedding_dim = count(embedding_dim, "embedding_dim")
-        self.weight = drawn((num_embeddings, embedding_dim), lambda: random.gauss(0, 1))
+        self.weight = drawn((num_embeddings, embedding_dim), normal, 1.0)
 
     @at_each_time_step(axes=0)
     @on_arrays()

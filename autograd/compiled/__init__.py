@@ -7,7 +7,7 @@ for a data set. `nn` imports only this module.
 
 from types import ModuleType
 
-from autograd.compiled.batches import Batches, Watch, blame, compile, leaves
+from autograd.compiled.batches import Batches, Watch, blame, compile, each_once, leaves
 from autograd.compiled.padded import Padded
 from autograd.compiled.program import no_collection
 from autograd.compiled.rows import Floats, Ints, Rows, as_column
@@ -31,6 +31,7 @@ __all__ = [
     "blame",
     "compile",
     "drawing_from",
+    "each_once",
     "flatten",
     "jit",
     "leaves",

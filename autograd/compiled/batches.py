@@ -14,7 +14,7 @@ from autograd.compiled.trace.eager import run_eagerly
 from autograd.compiled.trace.noise import drawing_from, generator
 from autograd.compiled.trace.refusal import TooLargeError
 from autograd.compiled.trace.tracer import Function, numbers
-from autograd.compiled.trace.variables import Variables
+from autograd.compiled.trace.variables import Variable, Variables
 from autograd.graph import order, sweep
 from autograd.support.floats import show, warn
 from autograd.value import Value
@@ -26,7 +26,8 @@ class Batches:
     """A function compiled for each shape of sample in `data`, or once for all their lengths.
 
     `programs` holds those that were compiled before, by shape, and is added to. `watch` may
-    put a progress bar on the shapes.
+    put a progress bar on the shapes. `refreshed` says that `refresh` will be called, which then
+    compiles again only if it must.
     """
 
     def __init__(
@@ -38,18 +39,22 @@ class Batches:
         gradient: bool,
         programs: dict[Shapes, Program] | None = None,
         watch: Watch = iter,
+        refreshed: bool = False,
     ) -> None:
         self._function, self._parameters, self._data = function, parameters, data
         self._gradient, self._watch = gradient, watch
         self._may_pad = programs is None and is_ragged(data)
-        if programs is None:
+        self._variables: list[Variable] | None = None
+        if refreshed:
             self._compile_anew()
         else:
-            self._compile(programs)
+            with no_collection():
+                self._compile({} if programs is None else programs)
 
     def refresh(self) -> None:
         """Catch up with what the user's code has changed: captured `Value`s, and variables."""
-        changed = any(x.has_changed() or x.was_replaced() for x in self._variables)
+        known = self._variables
+        changed = known is None or any(x.has_changed() or x.was_replaced() for x in known)
         if changed or any(program.is_stale() for program in self._programs):
             self._compile_anew()
         for program in self._programs:
@@ -227,7 +232,12 @@ def leaves(parameters: Iterable[Value]) -> list[Value]:
         if not isinstance(x, Value) or x.op is not None:
             given = "a computed Value" if isinstance(x, Value) else type(x).__name__
             raise TypeError(f"each parameter must be a leaf Value, but got {given}")
-    return list(dict.fromkeys(listed))
+    return each_once(listed)
+
+
+def each_once(values: list[Value]) -> list[Value]:
+    """Return a list without its repeats: itself, if it has none."""
+    return values if len(set(values)) == len(values) else list(dict.fromkeys(values))
 
 
 def compile(function: Function, parameters: Iterable[Value]) -> Callable[..., float]:

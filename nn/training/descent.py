@@ -12,7 +12,8 @@ from autograd import Value
 from autograd.compiled import Floats, Ints
 from autograd.support.floats import warn
 from nn.module import Module
-from nn.optimizers import Adam, Optimizer, unfrozen
+from nn.optimizers import Adam, Optimizer
+from nn.parameter import unfrozen
 from nn.samples import setting
 from nn.training.objective import Model, Objective, current_weights, parameters_of, write
 
@@ -100,8 +101,8 @@ class Descent:
         self.weights = current_weights(self._objective.parameters)
         self._previous, self._grads = self.weights.copy(), np.zeros_like(self.weights)
         if self._flat:
-            self._live = unfrozen(self._optimizer.parameters)
-            self._state = np.ascontiguousarray(self._optimizer._state[:, self._live])
+            _, self._live = self._optimizer._live()
+            self._state = np.array(self._optimizer._state[:, self._live], order="C")
 
     def store(self) -> None:
         """Put the weights in the model, and the running means in the optimizer."""
@@ -176,7 +177,7 @@ def held(model: Model, optimizer: Any) -> list[Value]:
     parameters = getattr(optimizer, "parameters", None)
     if not isinstance(parameters, list):
         return parameters_of(model)
-    return [parameters[i] for i in unfrozen(parameters)]
+    return unfrozen(parameters)
 
 
 def check_all_held(model: Model, trained: list[Value]) -> None:

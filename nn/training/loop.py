@@ -63,8 +63,8 @@ def fit(
     names the step and the op, and the model keeps its last finite weights.
     """
     epochs = count(epochs, "epochs", least=0)
-    # A hook might change X or y in place, which compiled code would not see.
-    read_once = partial(read, copy=bool(on_epoch or schedule))
+    has_hook = bool(on_epoch or schedule)
+    read_once = partial(read, copy=has_hook)  # compiled code would not see a hook change X or y
     data, columns = read_once("the data", columns_of(model), X=X, y=y)
     size = data.count if batch_size is None else count(batch_size, "batch_size")
     clip_norm = _clip_length(clip_norm)
@@ -77,7 +77,9 @@ def fit(
 
     make_bar = partial(tqdm, disable=not progress, file=stream())
     watch = partial(make_bar, desc="compiling", unit="shape", delay=3, leave=False)
-    loss_on = partial(Objective, model, loss, parameters, compiled=compiled, watch=watch)
+    loss_on = partial(
+        Objective, model, loss, parameters, compiled=compiled, watch=watch, refreshed=has_hook
+    )
     descent = Descent(model, loss_on(data, training=True), optimizer, clip_norm, compiled=compiled)
     data_sets, held_out = [data], None
     if validation:

@@ -19,10 +19,9 @@ from autograd.compiled import (
     drawing_from,
     flatten,
     leaves,
-    numbers,
 )
 from autograd.graph import order
-from autograd.support.bulk import reset
+from autograd.support.bulk import data_of, reset
 from autograd.support.faults import gradient_fault, value_fault
 from autograd.support.floats import quiet
 from nn.losses import one_set_of_labels
@@ -46,7 +45,7 @@ def write(parameters: list[Value], weights: Floats) -> None:
 
 def current_weights(parameters: list[Value]) -> Floats:
     """Return the parameters' numbers, if training can start from them."""
-    weights = np.array(numbers(parameters))
+    weights = np.array(data_of(parameters))
     if not parameters:
         raise ValueError("there are no weights to train. Are they all frozen?")
     if not np.isfinite(weights).all():
@@ -69,6 +68,7 @@ class Objective:
         training: bool = False,
         gradient: bool = True,
         watch: Watch = iter,
+        refreshed: bool = False,
     ) -> None:
         if not callable(loss):
             raise TypeError(f"loss must be a function, such as nn.mse, but got {loss!r}")
@@ -80,7 +80,9 @@ class Objective:
         self.parameters, self.data, self._gradient = parameters, data, gradient
         self._of_sample = Eager(of_sample, watch=not compiled)
         self._refuse_mixed_labels()
-        self._compile = partial(Batches, of_sample, data=data, gradient=gradient, watch=watch)
+        self._compile = partial(
+            Batches, of_sample, data=data, gradient=gradient, watch=watch, refreshed=refreshed
+        )
         self._batches = self._compile(parameters) if compiled else None
 
     def refresh(self, parameters: list[Value]) -> None:

@@ -51,7 +51,7 @@ class Predictor:
         if self._batches:
             self._batches.refresh()
         else:
-            self._batches = Batches(self._model, [], self._data, gradient=False)
+            self._batches = Batches(self._model, [], self._data, gradient=False, refreshed=True)
         results = self._batches.results()
         if not all(np.isfinite(result).all() for result in results):
             warn("some outputs are inf or nan; compiled=False says at which op")

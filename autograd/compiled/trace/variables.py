@@ -13,7 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from io import IOBase
-from itertools import takewhile
+from itertools import compress, takewhile
 from types import (
     BuiltinMethodType,
     CodeType,
@@ -81,7 +81,7 @@ class Variable(NamedTuple):
     def has_shifted(self) -> bool:
         """Tell whether an item has moved to another place, as in a window of the last few rows."""
         old, now = self.contents, _contents(_now(self.read))
-        arrived = {id(x) for x, before in zip(now, old, strict=False) if x is not before}
+        arrived = set(map(id, compress(now, map(operator.is_not, now, old))))
         return bool(arrived) and not arrived.isdisjoint(map(id, old))
 
     def got_a_result(self) -> bool:
