@@ -2,24 +2,28 @@
 
 import math
 
-from autograd.compiled import Floats, jit
+import numpy as np
+
+from autograd.compiled import Floats, Ints, kernel_tools
 from nn import optimizers
 
-_sgd, _adam = jit().helper(optimizers.sgd), jit().helper(optimizers.adam)
+jit, team = kernel_tools()
+_sgd, _adam = jit.helper(optimizers.sgd), jit.helper(optimizers.adam)
 
 
-@jit().cached  # type: ignore[untyped-decorator]
-def update(
+@team.shared  # type: ignore[untyped-decorator]
+def _update_part(
+    part: int,
+    parts: int,
     is_adam: bool,
-    weights: Floats,
-    out: Floats,
-    grads: Floats,
+    arrays: tuple[Floats, ...],
     scale: float,
-    state: Floats,
     settings: optimizers.Settings,
-) -> bool:
-    """Put the new weights in `out` and zero `grads`. Return whether they are all finite."""
-    first, second = state[0], state[1]
+    finite: Ints,
+) -> None:
+    start, end = team.share_of(part, parts, len(arrays[0]), 8)
+    weights, out, grads = arrays[0][start:end], arrays[1][start:end], arrays[2][start:end]
+    first, second = arrays[3][start:end], arrays[4][start:end]
     faults = 0
     for i in range(len(weights)):
         if is_adam:
@@ -30,4 +34,24 @@ def update(
         first[i] = 0.0 if abs(m) < 1e-300 else m
         out[i], grads[i] = w, 0.0
         faults += not abs(w) < math.inf
-    return faults == 0
+    if faults:
+        finite[0] = 0
+
+
+@jit.cached  # type: ignore[untyped-decorator]
+def update(
+    board: Ints,
+    threads: int,
+    is_adam: bool,
+    weights: Floats,
+    out: Floats,
+    grads: Floats,
+    scale: float,
+    state: Floats,
+    settings: optimizers.Settings,
+) -> bool:
+    """Put the new weights in `out` and zero `grads`. Return whether they are all finite."""
+    arrays, finite = (weights, out, grads, state[0], state[1]), np.empty(1, np.intp)
+    finite[0] = 1
+    _update_part(team.pointer(board), threads, (is_adam, arrays, scale, settings, finite))
+    return bool(finite[0])

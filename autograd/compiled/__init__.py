@@ -33,7 +33,7 @@ __all__ = [
     "drawing_from",
     "each_once",
     "flatten",
-    "jit",
+    "kernel_tools",
     "leaves",
     "lookup",
     "no_collection",
@@ -45,8 +45,8 @@ __all__ = [
 ]
 
 
-def jit() -> ModuleType:
-    """Return run/jit.py, for `nn`'s own kernel. It imports Numba, which is slow."""
-    from autograd.compiled.run import jit
+def kernel_tools() -> tuple[ModuleType, ModuleType]:
+    """Return run/jit.py and run/team.py, for `nn`'s own kernel. They import Numba, slowly."""
+    from autograd.compiled.run import jit, team
 
-    return jit
+    return jit, team

@@ -64,8 +64,7 @@ class Batches:
         """Return the function summed over these rows, and add that sum's gradient to `grads`."""
         total = 0.0
         for k, places, noise in self._by_group(rows):
-            self._programs[k].weights[:] = weights
-            total += self._run(k, places, noise, grads)
+            total += self._run(k, places, noise, weights, grads)
         return total
 
     def results(self) -> list[Floats]:
@@ -73,7 +72,7 @@ class Batches:
         tables = []
         for k, places, noise in self._by_group(np.arange(self._data.count)):
             tables.append(np.empty((len(self._tables[k]), len(self._programs[k].tape.outputs))))
-            self._run(k, places, noise, np.empty(0), tables[k])
+            self._run(k, places, noise, np.empty(0), np.empty(0), tables[k])
         return [
             self._shaped(tables[self._group_of[rows[0]]][self._place[rows]], rows[0])
             for rows in self._data.groups
@@ -114,7 +113,7 @@ class Batches:
         by_size = sorted(rows.groups, key=lambda group: -sum(map(np.size, rows.sample(group[0]))))
         programs = {group[0]: self._program(group, known) for group in self._watch(by_size)}
         self._programs = [programs[group[0]] for group in rows.groups]
-        self._machine = Machine(self._programs)
+        self.machine = Machine(self._programs)
         self._tables = [rows.table(group) for group in rows.groups]
         self._lengths = [rows.lengths[group] for group in rows.groups]
         # For each row: its group, its place in that group's table, and how much noise it draws.
@@ -136,9 +135,9 @@ class Batches:
         with drawing_from(np.random.default_rng(0)):
             [(k, places, noise)] = self._by_group(np.array([row]))
         program, grads = self._programs[k], np.zeros(len(trained))
-        program.weights[:] = numbers(self._parameters)
+        weights = np.array(numbers(self._parameters), float)
         table = np.empty((len(self._tables[k]), len(program.tape.outputs)))
-        self._run(k, places, noise, grads, table)
+        self._run(k, places, noise, weights, grads, table)
         [result] = self._shaped(table[places], row)
         rounding = 1e-12 * np.abs(expected).max()
         return result.shape == shape and np.allclose(
@@ -188,6 +187,7 @@ class Batches:
         k: int,
         places: Ints,
         noise: Floats | None,
+        weights: Floats,
         grads: Floats,
         results: Floats = NO_RESULTS,
     ) -> float:
@@ -198,7 +198,7 @@ class Batches:
             own = results[places] if len(results) else results
             job, rows = Job(program, table, lengths[places], own), np.arange(len(places))
         try:
-            total = self._machine.run(job, rows, grads)
+            total = self.machine.run(job, weights, rows, grads)
         except BadIndexError as error:
             row = self._rows.groups[k][error.row if noise is None else places[error.row]]
         else:

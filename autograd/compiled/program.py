@@ -36,13 +36,13 @@ class Program:
             del trace  # so that the collector never meets the graph
         self.samples = samples
         self.scalars = np.zeros(len(parameters) + len(self.tape.scalars))
-        self.weights = self.scalars[: len(parameters)]
+        self.parameter_count = len(parameters)  # the kernel puts their weights in the first places
         self.read_captured()
 
     def read_captured(self) -> None:
         """Take in the present numbers of the `Value`s that are not parameters."""
-        others = self.tape.scalars
-        self.scalars[len(self.weights) :] = [x.data if isinstance(x, Value) else x for x in others]
+        others = [x.data if isinstance(x, Value) else x for x in self.tape.scalars]
+        self.scalars[self.parameter_count :] = others
 
     def is_stale(self) -> bool:
         """Tell whether a setting has changed, or a captured `Value` whose `.data` was read."""

@@ -80,7 +80,10 @@ class Descent:
             scale *= min(1.0, self._clip_norm / (_norm(grads) * scale + 1e-6))  # as in PyTorch
         if self._flat:
             settings = self._optimizer._next_settings()
-            finite = self._update(self._is_adam, weights, out, grads, scale, self._state, settings)
+            board, threads = self._objective.team()
+            finite = self._update(
+                board, threads, self._is_adam, weights, out, grads, scale, self._state, settings
+            )
         else:
             finite = self._call_optimizer(scale, out)
         if not finite:

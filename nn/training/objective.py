@@ -112,6 +112,11 @@ class Objective:
             grads += [p.grad for p in self.parameters]
         return total
 
+    def team(self) -> tuple[Ints, int]:
+        """Return the board and the number of the threads that ran the last compiled `total`."""
+        assert self._batches
+        return self._batches.machine.board, self._batches.machine.threads
+
     def mean(self, weights: Floats, grads: Floats) -> float:
         """Return the mean loss over all rows, and put its gradient in `grads`."""
         grads.fill(0.0)

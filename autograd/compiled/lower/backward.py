@@ -217,12 +217,10 @@ class _Backward:
 
         targets = np.full((height + more_rows, width + more_columns), c.NOWHERE, np.int32)
         targets[:height, :width] = np.where(scalars < len(self._parameters), scalars, c.NOWHERE)
-        runs = targets.reshape(-1, c.REDUCE_COLUMNS)
-        runs[(runs[:, 0] >= 0) & (runs[:, 1:] == runs[:, :-1] + 1).all(axis=1), 1] = c.CONSECUTIVE
         out = self._out
-        out.add(
-            c.REDUCE, 0, out.in_registers(tuple(reads)), out.record(targets.shape, times, targets)
-        )
+        trained = np.sort(targets[targets != c.NOWHERE])
+        record = out.record([height, width, (trained[1:] == trained[:-1]).any()], times, targets)
+        out.add(c.REDUCE, 0, out.in_registers(tuple(reads)), record)
         out.work += targets.size * len(times)
 
 

@@ -1,6 +1,5 @@
 """The forward pass: the instructions for each op."""
 
-import math
 from collections.abc import Callable, Hashable, Sequence
 from itertools import chain
 from typing import Any, TypeVar
@@ -184,7 +183,6 @@ class Forward(Builder):
     def _logsumexp(self, columns: list[Refs]) -> Refs:
         emit, count = self.emit, len(columns[0])
         top = emit(c.LARGEST, *columns)
-        is_finite = emit(c.GREATER, self.constant(math.inf, count), emit(c.ABS, top))
-        top = emit(c.WHERE, is_finite, top, self.constant(0.0, count))
+        top = emit(c.IF_EQUAL, emit(c.SUB, top, top), self.constant(0.0, count), top)  # if finite
         terms = emit(c.EXP, emit(c.SUB, tuple(chain(*columns)), top * len(columns)))
         return emit(c.ADD, top, emit(c.LOG, self.add(c.SUM, count, terms)))

@@ -65,6 +65,11 @@ class _Simplifier:
             return [(node, DETACH, (self._sources[node],))]
         if op is ops.add or op is ops.total:
             return self._sum(node)
+        if op is ops.largest and all(self._private.get(x) is ops.relu for x in operands):
+            # ReLU keeps the order, so it can come after pooling, where there are fewer numbers.
+            self._absorbed.update(operands)
+            top = object()
+            return [(node, ops.relu, (top,)), (top, op, [x.operands[0] for x in operands])]
         if isinstance(op, Lookup):
             _, row, column = operands
             return [(node, GATHER, (self._table(op), row, column, op.table.shape[1]))]

@@ -13,7 +13,7 @@ from autograd.compiled.lower.backward import lower_gradient
 from autograd.compiled.lower.builder import Builder, Indices, Refs
 from autograd.compiled.lower.bundles import Bundles
 from autograd.compiled.lower.forward import Forward
-from autograd.compiled.run.codes import CHUNK
+from autograd.compiled.run.codes import CHUNK, MOST_LANES
 from autograd.compiled.trace.tracer import Trace
 
 # Bytes of slots for a thread. A tape gets 64 lanes if they fit in the first, else 32 or what fits.
@@ -40,10 +40,11 @@ class Tape:
         reads = np.fromiter(chain.from_iterable(x.reads for x in out.instructions), np.int32)
         slots = _assign_slots(out, reads, outputs, len(trace.inputs))
         count = int(slots.max()) + 1
-        most = 64 if count * 8 * 64 <= _CACHE else 32
+        most = MOST_LANES if count * 8 * MOST_LANES <= _CACHE else 32
         self.lanes = min(most, max(1, _MEMORY // (count * 8 * CHUNK)) * CHUNK)
-        # An odd number of cache lines, so that slots spread over all of the cache's sets.
-        stride = ((self.lanes // CHUNK) | 1) * CHUNK
+        # A batch often fills only some of the most lanes. With an odd number of cache lines for a
+        # slot, those still spread over all of the cache's sets.
+        stride = self.lanes + CHUNK * (self.lanes == MOST_LANES)
         self.size = count * stride
 
         offsets = slots * stride

@@ -22,9 +22,9 @@ def helper(function: Callable[..., Any]) -> Any:
 def cached(function: Callable[..., Any]) -> Any:
     """Compile a function on its first call, or load it from Numba's cache."""
     # Numba notices edits to the function's own file alone, but its helpers lie in the files beside
-    # it. Their digest goes into the name that the cache is filed under.
-    folder = Path(function.__code__.co_filename).parent
-    sources = [path.read_bytes() for path in sorted(folder.glob("*.py"))]
+    # it, and beside this one. Their digest goes into the name that the cache is filed under.
+    folders = {Path(function.__code__.co_filename).parent, Path(__file__).parent}
+    sources = [path.read_bytes() for path in sorted(p for f in folders for p in f.glob("*.py"))]
     function.__qualname__ += "_" + hashlib.sha256(b"".join(sources)).hexdigest()[:12]
     compiled = numba.njit(function, nogil=True, error_model="numpy")
     with suppress(RuntimeError, OSError):  # there is no folder to write to

@@ -6,6 +6,7 @@ lanes after those hold anything, so nothing may be checked or summed there.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,8 +29,10 @@ from autograd.compiled.run.simd import (
     splat,
     store,
 )
+from autograd.compiled.run.team import share_of, shared
 
 Indices = NDArray[np.int32]
+_LARGE = 8192  # weights in an instruction that threads share
 
 
 @helper
@@ -132,15 +135,23 @@ def _scatter(
                 pointer(grads)[scalar] += memory[reads[count + j] + i]
 
 
-@helper
+@shared
 def _fill(
-    memory: Pointer, stride: int, table: Pointer, columns: int, rows: Pointer, n: int
+    part: int,
+    parts: int,
+    memory: Pointer,
+    stride: int,
+    table: Pointer,
+    columns: int,
+    rows: Pointer,
+    n: int,
 ) -> None:
-    """Turn `n` rows into lanes, four at a time."""
+    """Turn `n` rows into lanes, four at a time. A part is some of the columns."""
+    left, right = share_of(part, parts, columns, CHUNK)
     for i in range(0, n, 4):
         r0, r1 = rows[i] * columns, rows[min(i + 1, n - 1)] * columns
         r2, r3 = rows[min(i + 2, n - 1)] * columns, rows[min(i + 3, n - 1)] * columns
-        for k in range(columns):
+        for k in range(left, right):
             slot = k * stride + i
             memory[slot], memory[slot + 1] = table[r0 + k], table[r1 + k]
             memory[slot + 2], memory[slot + 3] = table[r2 + k], table[r3 + k]
@@ -156,34 +167,32 @@ def _count_alive(alive: Indices, lengths: Ints, rows: Pointer, n: int) -> None:
         alive[time] = n
 
 
-@cached
-def run(
-    code: Indices,
-    slots_: Indices,
-    records_: Indices,
-    outputs: Indices,
-    lanes: int,
-    stride: int,
-    longest: int,
-    scalars_: Floats,
-    memory_: Floats,
-    table: Floats,
-    lengths: Ints,
-    rows: Ints,
-    results: Floats,
-    grads: Floats,
-) -> tuple[float, int]:
-    """Run the tape on `table[rows]`. Add to `grads`, and fill `results` unless it has no rows.
-
-    Return the sum of the first output, and a row in which an index was out of range, or −1.
-    """
-    slots, records = pointer(slots_), pointer(records_)
-    memory, scalars = pointer(memory_), pointer(scalars_)
-    alive = np.empty(longest, np.int32)
-    total = 0.0
-    for at in range(0, len(rows), lanes):
-        block, filled = offset(pointer(rows), at), min(lanes, len(rows) - at)
-        _fill(memory, stride, pointer(table), table.shape[1], block, filled)
+@shared
+def _run_rows(
+    part: int,
+    parts: int,
+    tape: tuple[Any, ...],
+    scalars: Pointer,
+    are_finite: bool,
+    data: tuple[Any, ...],
+    memories: Floats,
+    all_grads: Floats,
+    board: Pointer,
+    threads: int,
+    outcomes: Floats,
+) -> None:
+    """Run the tape on a part of the rows, and let `threads` share each large instruction."""
+    code, slots_, records_, outputs, lanes, stride, longest = tape
+    table, lengths, rows, results = data
+    slots, records, memory = pointer(slots_), pointer(records_), pointer(memories[part])
+    grads, alive = all_grads[part], np.empty(longest, np.int32)
+    if parts > 1:
+        grads.fill(0.0)
+    first_row, end = share_of(part, parts, len(rows), c.ROWS_TOGETHER)
+    total, outcomes[part, 1] = 0.0, -1
+    for at in range(first_row, end, lanes):
+        block, filled = offset(pointer(rows), at), min(lanes, end - at)
+        _fill(board, threads, (memory, stride, pointer(table), table.shape[1], block, filled))
         _count_alive(alive, lengths, block, filled)
         for place in range(len(code)):
             fields = offset(pointer(code), 7 * place)
@@ -208,18 +217,83 @@ def run(
                     for i in range(0, n, CHUNK):
                         store(memory, out[j] + i, splat(scalars[record[j]]))
             elif op == c.WEIGHTED:
-                products.weighted(memory, out, count, reads, size, record, scalars, n)
+                given = memory, out, count, reads, size, record, scalars, are_finite, n
+                products.weighted(board, threads if count * size >= _LARGE else 1, given)
             elif op == c.GATHER:
                 fault = _gather(memory, out, count, reads, records, record, scalars, n)
             elif op == c.SCATTER:
                 _scatter(memory, reads, size, records, record, grads, n)
-            else:
-                products.reduce(memory, reads, size, record, pointer(grads), pointer(alive))
+            else:  # two threads must not add to one gradient
+                may_share = record[0] * record[1] >= _LARGE and not record[2]
+                lists = memory, reads, size, record, pointer(grads), pointer(alive)
+                products.reduce(board, threads if may_share else 1, lists)
             if fault >= 0:
-                return math.nan, block[fault]
+                outcomes[part, 1] = block[fault]
+                return
         kept = len(outputs) if len(results) else 0
         for i in range(filled):
             total += memory[outputs[0] + i]
             for k in range(kept):
                 results[block[i], k] = memory[outputs[k] + i]
+    outcomes[part, 0] = total
+
+
+@shared
+def _take_in(part: int, parts: int, weights: Floats, scalars: Floats, outcomes: Floats) -> None:
+    """Copy the weights to the first scalars, and count the scalars that are not finite."""
+    start, end = share_of(part, parts, len(scalars), CHUNK)
+    source, target, faults = pointer(weights), pointer(scalars), 0
+    for k in range(start, min(end, len(weights))):
+        target[k] = source[k]
+        faults += not abs(source[k]) < math.inf
+    for k in range(max(start, len(weights)), end):
+        faults += not abs(target[k]) < math.inf
+    outcomes[part, 0] = faults
+
+
+@shared
+def _add_up(part: int, parts: int, own_grads: Floats, grads: Floats) -> None:
+    start, end = share_of(part, parts, len(grads), CHUNK)
+    for own in own_grads:
+        source, target = pointer(own), pointer(grads)
+        for k in range(start, end):
+            target[k] += source[k]
+
+
+@cached
+def run(
+    tape: tuple[Any, ...],
+    weights: Floats,
+    scalars: Floats,
+    data: tuple[Any, ...],
+    grads: Floats,
+    memories: Floats,
+    own_grads: Floats,
+    board_: Ints,
+    threads: int,
+    parts: int,
+) -> tuple[float, int]:
+    """Run the tape on `table[rows]`. Add to `grads`, and fill `results` unless it has no rows.
+
+    The rows are split into `parts`, each with its own memory and gradients. With one part, the
+    threads share its large instructions instead.
+
+    Return the sum of the first output, and a row in which an index was out of range, or −1.
+    """
+    board, outcomes = pointer(board_), np.empty((threads, 2))
+    _take_in(board, threads, (weights, scalars, outcomes))
+    are_finite = True
+    for part in range(threads):
+        are_finite &= outcomes[part, 0] == 0
+    all_grads = own_grads[:parts] if parts > 1 else grads[None]
+    sharing = threads if parts == 1 else 1
+    given = tape, pointer(scalars), are_finite, data, memories, all_grads, board, sharing, outcomes
+    _run_rows(board, parts, given)
+    total = 0.0
+    for part in range(parts):
+        if outcomes[part, 1] >= 0:
+            return math.nan, int(outcomes[part, 1])
+        total += outcomes[part, 0]
+    if parts > 1:
+        _add_up(board, threads, (all_grads, grads))
     return total, -1

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable
 
+from numba import types
+
 from autograd.compiled.run import codes as c
+from autograd.compiled.run import sparse
 from autograd.compiled.run.codes import CHUNK
 from autograd.compiled.run.jit import helper
 from autograd.compiled.run.simd import (
@@ -14,14 +17,20 @@ from autograd.compiled.run.simd import (
     lane,
     loader,
     offset,
+    scratch,
     splatter,
     store,
     totals,
 )
+from autograd.compiled.run.team import share_of, shared
 
 _BROAD = 32 if REGISTER == 8 else CHUNK  # four sums of this many lanes fill half the registers
+_USES = 16  # of a matrix, such as the places of a kernel, that stay in the second-level cache
+_TERMS = 1024  # of a weighted sum, at a time
+_WIDE = 48  # the products for each number, from which it pays to look for zeros
 _BAND = 48  # columns that stay in the first-level cache while all the rows pass
 _load_four, _load, _splat = loader(4), loader(REGISTER), splatter(REGISTER)
+_room_for_terms = scratch(types.int32, _TERMS)
 
 
 def _weighted_sums(lanes: int) -> Callable[..., None]:
@@ -34,18 +43,22 @@ def _weighted_sums(lanes: int) -> Callable[..., None]:
         biases: Pointer,
         inputs: Pointer,
         length: int,
+        live: Pointer,
+        terms: int,
         w0: Pointer,
         scalars: Pointer,
         rows: int,
     ) -> None:
         s0 = load(memory, biases[0])
         if rows == 1:
-            for k in range(length):
+            for term in range(terms):
+                k = live[term]
                 s0 = fma(scalars[w0[k]], load(memory, inputs[k]), s0)
         else:  # each input is loaded once for all four
             w1, w2, w3 = offset(w0, length), offset(w0, 2 * length), offset(w0, 3 * length)
             s1, s2, s3 = load(memory, biases[1]), load(memory, biases[2]), load(memory, biases[3])
-            for k in range(length):
+            for term in range(terms):
+                k = live[term]
                 x = load(memory, inputs[k])
                 s0, s1 = fma(scalars[w0[k]], x, s0), fma(scalars[w1[k]], x, s1)
                 s2, s3 = fma(scalars[w2[k]], x, s2), fma(scalars[w3[k]], x, s3)
@@ -60,8 +73,10 @@ def _weighted_sums(lanes: int) -> Callable[..., None]:
 _broad_sums, _narrow_sums = _weighted_sums(_BROAD), _weighted_sums(CHUNK)
 
 
-@helper
+@shared
 def weighted(
+    part: int,
+    parts: int,
     memory: Pointer,
     out: Pointer,
     count: int,
@@ -69,26 +84,32 @@ def weighted(
     size: int,
     record: Pointer,
     scalars: Pointer,
+    are_finite: bool,
     n: int,
 ) -> None:
-    """W·x + b, in the first `n` lanes."""
-    inputs, length = offset(reads, count), size - count
+    """W·x + b, in the first `n` lanes. A part is some of the rows of W."""
+    inputs, length, live = offset(reads, count), size - count, _room_for_terms()
     broad = (n + CHUNK - 1) // _BROAD * _BROAD
-    j = 0
-    while j < count:
-        rows = 4 if j + 4 <= count else 1
-        results, biases, weights = offset(out, j), offset(reads, j), offset(record, j * length)
-        for i in range(0, broad, _BROAD):
-            _broad_sums(offset(memory, i), results, biases, inputs, length, weights, scalars, rows)
-        for i in range(broad, n, CHUNK):
-            _narrow_sums(offset(memory, i), results, biases, inputs, length, weights, scalars, rows)
-        j += rows
+    for start in range(0, length, _TERMS):
+        xs, terms = offset(inputs, start), min(_TERMS, length - start)
+        terms = sparse.list_live(memory, xs, terms, n, live, are_finite and count >= _WIDE)
+        j, end = share_of(part, parts, count, 4)
+        while j < end:
+            rows = 4 if j + 4 <= end else 1
+            biases, weights = offset(out if start else reads, j), offset(record, j * length + start)
+            tile = offset(out, j), biases, xs, length, live, terms, weights, scalars, rows
+            for i in range(0, broad, _BROAD):
+                _broad_sums(offset(memory, i), *tile)
+            for i in range(broad, n, CHUNK):
+                _narrow_sums(offset(memory, i), *tile)
+            j += rows
 
 
 @helper
 def _add_to(grads: Pointer, targets: Pointer, sums: Lanes) -> None:
-    if targets[1] == c.CONSECUTIVE:
-        store(grads, targets[0], _load_four(grads, targets[0]) + sums)
+    at = targets[0]
+    if at >= 0 and targets[1] == at + 1 and targets[2] == at + 2 and targets[3] == at + 3:
+        store(grads, at, _load_four(grads, at) + sums)
     else:
         for j in range(4):
             if targets[j] != c.NOWHERE:
@@ -132,20 +153,38 @@ def _twelve_sums(
     return totals(a0, a1, a2, a3), totals(b0, b1, b2, b3), totals(c0, c1, c2, c3)
 
 
-@helper
+@shared
 def reduce(
-    memory: Pointer, reads: Pointer, size: int, record: Pointer, grads: Pointer, alive: Pointer
+    part: int,
+    parts: int,
+    memory: Pointer,
+    reads: Pointer,
+    size: int,
+    record: Pointer,
+    grads: Pointer,
+    alive: Pointer,
 ) -> None:
     """Add upstreams ⊗ slopes, summed over uses and samples, to the parameters' gradients."""
-    rows, columns = record[0], record[1]
+    height, width, times = record[0] + 0, record[1] + 0, offset(record, 3)
+    rows, columns = height + -height % c.REDUCE_ROWS, width + -width % c.REDUCE_COLUMNS
     span = rows + columns
-    uses, times = size // span, offset(record, 2)
-    for band in range(0, columns, _BAND):
-        for row in range(0, rows, c.REDUCE_ROWS):
-            for column in range(band, min(band + _BAND, columns), c.REDUCE_COLUMNS):
-                us, xs = offset(reads, row), offset(reads, rows + column)
-                sums = _twelve_sums(memory, us, xs, uses, span, times, alive)
-                targets = offset(times, uses + row * columns + column)
-                _add_to(grads, targets, sums[0])
-                _add_to(grads, offset(targets, columns), sums[1])
-                _add_to(grads, offset(targets, 2 * columns), sums[2])
+    uses, n = size // span, alive[times[0]]
+    matrix = offset(times, uses)
+    if uses == 1 and n and height * width >= _WIDE * span:
+        sides = (reads, height, columns), (offset(reads, rows), width, 1)
+        for k in range(2):
+            if sparse.pays(memory, sides[1 - k], sides[k], n):
+                sparse.add_products(part, parts, memory, sides[1 - k], sides[k], n, matrix, grads)
+                return
+    top, bottom = share_of(part, parts, rows, c.REDUCE_ROWS)
+    for use in range(0, uses, _USES):
+        lists, some = offset(reads, use * span), min(_USES, uses - use)
+        for band in range(0, columns, _BAND):
+            for row in range(top, bottom, c.REDUCE_ROWS):
+                for column in range(band, min(band + _BAND, columns), c.REDUCE_COLUMNS):
+                    us, xs = offset(lists, row), offset(lists, rows + column)
+                    sums = _twelve_sums(memory, us, xs, some, span, offset(times, use), alive)
+                    targets = offset(matrix, row * columns + column)
+                    _add_to(grads, targets, sums[0])
+                    _add_to(grads, offset(targets, columns), sums[1])
+                    _add_to(grads, offset(targets, 2 * columns), sums[2])

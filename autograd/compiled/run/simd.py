@@ -65,7 +65,7 @@ def _address(builder: Any, base: Any, offset: Any, width: int) -> Any:
     return builder.bitcast(place, ir.VectorType(_FLOAT, width).as_pointer())
 
 
-def _primitive(emit: Callable[..., Any], result: Any = None) -> Any:
+def primitive(emit: Callable[..., Any], result: Any = None) -> Any:
     """Make `emit(builder, *arguments)` callable from Numba code.
 
     With no `result` type, it works lane by lane, and floats among its arguments are spread.
@@ -157,27 +157,47 @@ def _totals(builder: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
     return sums if width == 4 else fold(sums, sums, [0, 1, 2, 3], [4, 5, 6, 7])
 
 
+def _not_zero(builder: Any, x: Any) -> Any:
+    """Return a bit for each lane that is not 0, as a nan is not."""
+    lanes = builder.fcmp_unordered("!=", x, x.type(None))
+    return builder.zext(builder.bitcast(lanes, ir.IntType(x.type.count)), _INT)
+
+
+def scratch(kind: Any, size: int) -> Any:
+    """Make a function that gives a pointer to room on the stack, for the rest of its caller."""
+
+    def emit(builder: Any) -> Any:
+        room = cgutils.alloca_once(builder, cpu_target.target_context.get_value_type(kind), size)
+        room.align = 64
+        return room
+
+    return primitive(emit, types.CPointer(kind))
+
+
 def loader(width: int) -> Any:
     """Make `load(base, offset)` for vectors of this width."""
-    return _primitive(lambda b, p, at: b.load(_address(b, p, at, width), align=8), Vector(width))
+    return primitive(lambda b, p, at: b.load(_address(b, p, at, width), align=8), Vector(width))
 
 
 def splatter(width: int) -> Any:
     """Make `splat(x)`, which copies a float into every lane, for vectors of this width."""
-    return _primitive(lambda b, x: _spread(b, x, width), Vector(width))
+    return primitive(lambda b, x: _spread(b, x, width), Vector(width))
 
 
 ROUND = 1.5 * 2**52  # adding this rounds a float to a whole number
 
 load, splat = loader(CHUNK), splatter(CHUNK)
-store = _primitive(_store, types.none)
-lane = _primitive(lambda b, x, i: b.extract_element(x, i), types.float64)
-totals = _primitive(_totals, Vector(4))
-first = _primitive(_first)
-power_of_two = _primitive(_power_of_two)
-fma = _primitive(lambda b, x, y, z: _call(b, "fmuladd", x, y, z))
-fabs = _primitive(lambda b, x: _call(b, "fabs", x))
-sqrt = _primitive(lambda b, x: _call(b, "sqrt", x))
-copysign = _primitive(lambda b, x, y: _call(b, "copysign", x, y))
-if_greater = _primitive(lambda b, x, y, yes, no: b.select(b.fcmp_ordered(">", x, y), yes, no))
-if_equal = _primitive(lambda b, x, y, yes, no: b.select(b.fcmp_ordered("==", x, y), yes, no))
+store = primitive(_store, types.none)
+lane = primitive(lambda b, x, i: b.extract_element(x, i), types.float64)
+totals = primitive(_totals, Vector(4))
+not_zero = primitive(_not_zero, types.int64)
+count_bits = primitive(lambda b, bits: b.ctpop(bits), types.int64)
+lowest_bit = primitive(lambda b, bits: b.cttz(bits, cgutils.true_bit), types.int64)
+first = primitive(_first)
+power_of_two = primitive(_power_of_two)
+fma = primitive(lambda b, x, y, z: _call(b, "fmuladd", x, y, z))
+fabs = primitive(lambda b, x: _call(b, "fabs", x))
+sqrt = primitive(lambda b, x: _call(b, "sqrt", x))
+copysign = primitive(lambda b, x, y: _call(b, "copysign", x, y))
+if_greater = primitive(lambda b, x, y, yes, no: b.select(b.fcmp_ordered(">", x, y), yes, no))
+if_equal = primitive(lambda b, x, y, yes, no: b.select(b.fcmp_ordered("==", x, y), yes, no))
