@@ -201,16 +201,16 @@ def gather(parts: Iterable[tuple[str, Module | Entries]], above: tuple[int, ...]
 
 def modules_of(model: Module) -> list[Module]:
     """List a module and all those inside it, each once."""
-    return [module for module, _ in _holdings(model)]
+    return [module for module, _ in holdings(model)]
 
 
-def _holdings(model: Module) -> Iterator[tuple[Module, dict[str, list[Any]]]]:
+def holdings(model: Module) -> Iterator[tuple[Module, dict[str, list[Any]]]]:
     """Yield a module and all those inside it, each with what its attributes hold."""
     modules, seen = [model], {id(model)}
     for module in modules:
-        holdings = {key: list(_held(thing)) for key, thing in vars(module).items()}
-        yield module, holdings
-        for part in chain(*holdings.values()):
+        attributes = {key: list(_held(thing)) for key, thing in vars(module).items()}
+        yield module, attributes
+        for part in chain(*attributes.values()):
             if isinstance(part, Module) and id(part) not in seen:
                 seen.add(id(part))
                 modules.append(part)
@@ -232,8 +232,8 @@ def warn_of_lost_weights(model: object) -> None:
     if not isinstance(model, Module):
         return
     saved = cache(lambda: {p for array in model._weights().values() for p in array.flat})
-    for module, holdings in _holdings(model):
-        for key, held in holdings.items():
+    for module, attributes in holdings(model):
+        for key, held in attributes.items():
             entries = [x for array in held if isinstance(array, Array) for x in array.flat]
             computed = [x for x in held + entries if isinstance(x, Value) and x.op]
             sources = [x for x in order(*computed) if isinstance(x, Parameter)]

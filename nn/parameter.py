@@ -67,24 +67,23 @@ def subscripts(shape: Sequence[int], stem: str = "") -> list[str]:
 def give_labels(weights: Mapping[str, Entries]) -> None:
     """Label a model's weights after their keys: `layers.0.weight` has w0[0,0], w0[0,1]..."""
     stems = {_shorten(key).partition("[")[0] for key in weights}
-    if len(stems) < len(weights) or not all(map(_take_any_label, weights, weights.values())):
+    if len(stems) < len(weights) or not _give_plain_labels(weights):
         _give_labels_around_others(weights)
-        return
-    for key, array in [*weights.items()][::-1]:  # so that a tied weight ends with its first label
-        labels = subscripts(array.shape, _shorten(key))
-        for p, label in zip(array.ravel().tolist()[::-1], labels[::-1], strict=True):
+
+
+def _give_plain_labels(weights: Mapping[str, Entries]) -> bool:
+    """Label the weights in one pass, but give up at any that is tied, borrowed or the user's."""
+    keys = set()
+    for key, array in weights.items():
+        keys.add(key)
+        inner = ""  # the key that the last weight had in a part of this model
+        for p, label in zip(array.flat, subscripts(array.shape, _shorten(key)), strict=True):
+            if type(p) is not Parameter or p.label is not p._default_label:
+                return False
+            if p._key is not inner and ((inner := p._key) in keys or not key.endswith(inner)):
+                return False
             p._key = key
             p.label = p._default_label = label
-
-
-def _take_any_label(key: str, array: Entries) -> bool:
-    """Tell whether these are `Parameter`s with no label from the user, or from another model."""
-    last = ""
-    for p in array.ravel().tolist():
-        if type(p) is not Parameter or p.label != p._default_label:
-            return False
-        if p._key is not last and not key.endswith(last := p._key):
-            return False
     return True
 
 

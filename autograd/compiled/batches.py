@@ -27,7 +27,7 @@ class Batches:
 
     `programs` holds those that were compiled before, by shape, and is added to. `watch` may
     put a progress bar on the shapes. `refreshed` says that `refresh` will be called, which then
-    compiles again only if it must.
+    compiles again only if it must. While `is_pure()`, a trace needs no check.
     """
 
     def __init__(
@@ -40,9 +40,10 @@ class Batches:
         programs: dict[Shapes, Program] | None = None,
         watch: Watch = iter,
         refreshed: bool = False,
+        is_pure: Callable[[], bool] = lambda: False,
     ) -> None:
         self._function, self._parameters, self._data = function, parameters, data
-        self._gradient, self._watch = gradient, watch
+        self._gradient, self._watch, self._is_pure = gradient, watch, is_pure
         self._may_pad = programs is None and is_ragged(data)
         self._variables: list[Variable] | None = None
         if refreshed:
@@ -156,7 +157,13 @@ class Batches:
                 return program
         samples = samples or self._rows.examples(group)
         try:
-            program = Program(self._traced, samples, self._parameters, gradient=self._gradient)
+            program = Program(
+                self._traced,
+                samples,
+                self._parameters,
+                gradient=self._gradient,
+                is_pure=self._is_pure(),
+            )
         except (ValueError, IndexError):
             self._run_eagerly(self._rows.example_rows(group))
             raise

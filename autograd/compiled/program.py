@@ -25,9 +25,10 @@ class Program:
         parameters: Sequence[Value],
         *,
         gradient: bool,
+        is_pure: bool = False,
     ) -> None:
         with no_collection():
-            trace = checked_trace(function, samples, parameters, gradient=gradient)
+            trace = checked_trace(function, samples, parameters, gradient=gradient, is_pure=is_pure)
             self.tape = Tape(trace, gradient=gradient)
             self.shape, self._frozen, self._settings = trace.shape, trace.frozen, trace.settings
             noise = trace.inputs[sum(map(np.size, samples[0])) :]

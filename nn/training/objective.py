@@ -26,6 +26,7 @@ from autograd.support.faults import gradient_fault, value_fault
 from autograd.support.floats import quiet
 from nn.losses import one_set_of_labels
 from nn.modes import mode
+from nn.training.stock import is_stock
 
 Model = Callable[[Any], Any]
 Loss = Callable[[Any, Any], Any]
@@ -81,7 +82,13 @@ class Objective:
         self._of_sample = Eager(of_sample, watch=not compiled)
         self._refuse_mixed_labels()
         self._compile = partial(
-            Batches, of_sample, data=data, gradient=gradient, watch=watch, refreshed=refreshed
+            Batches,
+            of_sample,
+            data=data,
+            gradient=gradient,
+            watch=watch,
+            refreshed=refreshed,
+            is_pure=partial(is_stock, model, loss),
         )
         self._batches = self._compile(parameters) if compiled else None
 

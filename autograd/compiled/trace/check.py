@@ -34,14 +34,24 @@ _RESET = "If it keeps state, reset that first, as it was called to trace it"
 
 
 def checked_trace(
-    function: Function, samples: Sequence[Sample], parameters: Sequence[Value], *, gradient: bool
+    function: Function,
+    samples: Sequence[Sample],
+    parameters: Sequence[Value],
+    *,
+    gradient: bool,
+    is_pure: bool,
 ) -> Trace:
-    """Trace `function` on the first sample, and hold that against eager runs on the others."""
+    """Trace `function` on the first sample, and hold that against eager runs on the others.
+
+    `is_pure` says that it is known to make the same graph on every call, so they are not needed.
+    """
     trace = _trace(function, samples[0], parameters, seed=0)
     if gradient and len(trace.outputs) != 1:
         raise ValueError(f"a loss must be one number, but it has the shape {trace.shape}")
     if not trace.outputs:
         raise ValueError("the function gave no numbers")
+    if is_pure:
+        return trace
 
     variables = Variables(function)  # after the first call, which may set things up
     rows = enumerate(cycle([*samples[1:], samples[0]]), start=1)  # each with a seed for its noise
