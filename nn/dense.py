@@ -145,10 +145,11 @@ class Layer(Module):
         yield "bias", np.array([neuron.b for neuron in self.neurons], dtype=object)
         yield from self._extras()
 
-    def _gather(self, above: tuple[int, ...]) -> list[Value]:
+    def _gather(self, found: list[Value], above: tuple[int, ...]) -> None:
         """They are listed neuron by neuron, as in micrograd."""
-        own = [p for neuron in self.neurons for p in unfrozen([*neuron.w, neuron.b])]
-        return own + gather(self._extras(), (*above, id(self)))
+        for neuron in self.neurons:
+            found += unfrozen([*neuron.w, neuron.b])
+        gather(found, self._extras(), (*above, id(self)))
 
     def _extras(self) -> Iterator[tuple[str, Module | Entries]]:
         """Yield the weights of a learned activation, and those that a subclass added."""

@@ -1,8 +1,8 @@
 """Initial weights. All come from Python's `random`, so `random.seed` fixes them."""
 
-import math
 import random
 from collections.abc import Callable
+from math import cos, log, prod, sin, sqrt, tau
 from typing import NamedTuple
 
 import numpy as np
@@ -26,18 +26,19 @@ def uniform(n: int, bound: float) -> list[float]:
 
 
 def normal(n: int, deviation: float) -> list[float]:
-    """Give what n calls of `random.gauss` would, in a third of the time: Box and Muller's pairs."""
+    """Give what n calls of `random.gauss` would, in half the time: Box and Muller's pairs."""
     has_spare = random.getstate()[-1] is not None  # the second of a pair, from an earlier call
     numbers, draw = [random.gauss(0, deviation)] if has_spare else [], random.random
     for _ in range((n - len(numbers)) // 2):
-        angle, radius = draw() * math.tau, math.sqrt(-2.0 * math.log(1.0 - draw()))
-        numbers += math.cos(angle) * radius * deviation, math.sin(angle) * radius * deviation
+        angle, radius = draw() * tau, sqrt(-2.0 * log(1.0 - draw()))
+        numbers.append(cos(angle) * radius * deviation)
+        numbers.append(sin(angle) * radius * deviation)
     return numbers if len(numbers) == n else [*numbers, random.gauss(0, deviation)]
 
 
 RULES = {
-    "he": Rule(lambda n, fan_in, fan_out: normal(n, math.sqrt(2 / fan_in))),
-    "glorot": Rule(lambda n, fan_in, fan_out: uniform(n, math.sqrt(6 / (fan_in + fan_out)))),
+    "he": Rule(lambda n, fan_in, fan_out: normal(n, sqrt(2 / fan_in))),
+    "glorot": Rule(lambda n, fan_in, fan_out: uniform(n, sqrt(6 / (fan_in + fan_out)))),
     "small": Rule(lambda n, fan_in, fan_out: normal(n, 0.01)),
     "micrograd": Rule(lambda n, fan_in, fan_out: uniform(n, 1.0)),
 }
@@ -59,7 +60,7 @@ def rule(init: Init) -> Rule:
 
 def drawn(shape: tuple[int, ...], draw: Callable[..., list[float]], *settings: float) -> Entries:
     """Return an array of new `Parameter`s, with the numbers of `draw(its size, *settings)`."""
-    size = math.prod(shape)
+    size = prod(shape)
     return np.fromiter(new_parameters(draw(size, *settings)), object, size).reshape(shape)
 
 
@@ -70,9 +71,9 @@ def weight_and_bias(
 
     With no `init`, both are uniform within ±1/√fan_in, as in PyTorch. With one, biases are zero.
     """
-    fan_in, fan_out = math.prod(shape[1:]), shape[0] * math.prod(shape[2:])
+    fan_in, fan_out = prod(shape[1:]), shape[0] * prod(shape[2:])
     if init is None:
-        bound = 1 / math.sqrt(fan_in)
+        bound = 1 / sqrt(fan_in)
         return drawn(shape, uniform, bound), drawn(shape[:1], uniform, bound) if bias else None
     weight = drawn(shape, rule(init).draw, fan_in, fan_out)
     return weight, drawn(shape[:1], lambda n: [0.0] * n) if bias else None

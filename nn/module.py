@@ -69,7 +69,9 @@ class Module(metaclass=_NamesItsParts):
 
     def parameters(self) -> list[Value]:
         """List the weights that training changes, each once. Frozen ones are left out."""
-        return each_once(self._gather(()))
+        found: list[Value] = []
+        self._gather(found, ())
+        return each_once(found)
 
     def named_parameters(self) -> list[tuple[str, Value]]:
         """List `parameters()` with their names, such as "layers.0.weight[1,2]"."""
@@ -150,9 +152,9 @@ class Module(metaclass=_NamesItsParts):
         """Yield, by key, the modules and the arrays of weights that this module holds itself."""
         return find(vars(self).items())
 
-    def _gather(self, above: tuple[int, ...]) -> list[Value]:
-        """List the unfrozen weights. `above` guards against a part that refers to its holder."""
-        return gather(self._parts(), (*above, id(self)))
+    def _gather(self, found: list[Value], above: tuple[int, ...]) -> None:
+        """Add the unfrozen weights. `above` guards against a part that refers to its holder."""
+        gather(found, self._parts(), (*above, id(self)))
 
     def _weights(self, above: tuple[int, ...] = (), *, listed: bool = True) -> dict[str, Entries]:
         """Return every array of weights, by its key in `state_dict`."""
@@ -188,15 +190,19 @@ class Module(metaclass=_NamesItsParts):
         vars(self)["_built"] = True
 
 
-def gather(parts: Iterable[tuple[str, Module | Entries]], above: tuple[int, ...]) -> list[Value]:
-    """List the unfrozen weights of `parts`, passing over the modules whose ids are `above`."""
-    found: list[Value] = []
+def gather(
+    found: list[Value], parts: Iterable[tuple[str, Module | Entries]], above: tuple[int, ...]
+) -> None:
+    """Add the unfrozen weights of `parts`, passing over the modules whose ids are `above`."""
     for _, part in parts:
         if not isinstance(part, Module):
             found += unfrozen(part.ravel().tolist())
-        elif id(part) not in above:
-            found += part.parameters() if _lists_its_own(part) else part._gather(above)
-    return found
+        elif id(part) in above:
+            continue
+        elif _lists_its_own(part):
+            found += part.parameters()
+        else:
+            part._gather(found, above)
 
 
 def modules_of(model: Module) -> list[Module]:

@@ -54,7 +54,8 @@ class Optimizer:
 
     def step(self) -> None:
         """Change each parameter's `.data`, by its `.grad`."""
-        parameters, live = self._live()
+        parameters = unfrozen(self.parameters)  # some may have been frozen since this got them
+        live = self._places(parameters)
         w, g = np.array([p.data for p in parameters]), np.array([p.grad for p in parameters], float)
         with np.errstate(all="ignore"):
             w, *state = self._rule(w, g, *self._state[:, live], self._next_settings())
@@ -62,12 +63,11 @@ class Optimizer:
         for p, data in zip(parameters, w.tolist(), strict=True):
             p.data = data
 
-    def _live(self) -> tuple[list[Value], list[bool] | slice]:
-        """Return the parameters that were not frozen since this got them, and their index."""
-        live = unfrozen(self.parameters)
-        if len(live) == len(self.parameters):
-            return live, slice(None)
-        return live, list(map(set(live).__contains__, self.parameters))
+    def _places(self, some: list[Value]) -> list[bool] | slice:
+        """Return the index of these parameters' columns in the state."""
+        if len(some) == len(self.parameters):
+            return slice(None)
+        return list(map(set(some).__contains__, self.parameters))
 
     def _next_settings(self) -> Settings:
         """Count an update, and return the numbers that the rule needs for it."""

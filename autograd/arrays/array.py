@@ -154,6 +154,10 @@ class Array(np.ndarray[Any, np.dtype[np.object_]]):
     def fill(self, value: object) -> None:
         self[...] = value
 
+    def __iter__(self) -> Iterator[Any]:
+        # A row is a view that knows its source, but an entry can come straight from NumPy.
+        return iter(np.asarray(self)) if self.ndim == 1 else super().__iter__()
+
     def __getitem__(self, key: Any) -> Any:
         try:
             return super().__getitem__(key)

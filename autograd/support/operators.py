@@ -13,17 +13,27 @@ if TYPE_CHECKING:
     from autograd.value import Value
 
 Operator = Callable[["Value", "Value | float"], "Value"]
-_OPERANDS = (MicrogradNode, *NUMBERS)  # anything else, such as an array, is asked for its own way
 
 
 def binary(op: Op) -> tuple[Operator, Operator]:
-    """Make the two methods behind an operator: for `value + other` and for `other + value`."""
+    """Make the two methods behind an operator: for `value + other` and for `other + value`.
+
+    What is neither a node nor a number, such as an array, is asked for its own way.
+    """
 
     def left(self: Value, other: Any) -> Any:
-        return self._node(op, (self, other)) if isinstance(other, _OPERANDS) else NotImplemented
+        if isinstance(other, MicrogradNode):
+            return self._node(op, (self, other))
+        return (
+            self._node(op, (self, float(other))) if isinstance(other, NUMBERS) else NotImplemented
+        )
 
     def right(self: Value, other: Any) -> Any:
-        return self._node(op, (other, self)) if isinstance(other, _OPERANDS) else NotImplemented
+        if isinstance(other, MicrogradNode):
+            return self._node(op, (other, self))
+        return (
+            self._node(op, (float(other), self)) if isinstance(other, NUMBERS) else NotImplemented
+        )
 
     return left, right
 

@@ -104,7 +104,7 @@ class Descent:
         self.weights = current_weights(self._objective.parameters)
         self._previous, self._grads = self.weights.copy(), np.zeros_like(self.weights)
         if self._flat:
-            _, self._live = self._optimizer._live()
+            self._live = self._optimizer._places(self._objective.parameters)
             self._state = np.array(self._optimizer._state[:, self._live], order="C")
 
     def store(self) -> None:

@@ -4,9 +4,9 @@ Slopes come from the ops' own rules. Each rule is run once, and lowered for a wh
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
@@ -58,23 +58,24 @@ def _trained(bundles: Bundles, trace: Trace) -> set[Operand]:
 class _Backward:
     def __init__(self, out: Forward, bundles: Bundles, trace: Trace) -> None:
         self._out, self._times = out, bundles.times
-        self._parameters: Collection[Operand] = trace.places
+        self._parameters: set[Operand] = set(trace.loose)  # but for those in vectors alone
+        self._parameter_count = len(trace.parameters)
         self._trained = _trained(bundles, trace)
         self._one = out.refs[1.0]
         # What has arrived at each node, as upstream, slope, upstream, slope and so on.
-        self._arrivals: dict[Operand, list[int]] = defaultdict(list)
+        self._arrivals: dict[Operand, list[int]] = {}
         # The uses of each list of weights: a neuron's weights and bias, or one parameter alone.
         self._uses: dict[tuple[Vector | None, Operand], list[_Use]] = defaultdict(list)
 
     def lower(self, bundle: Bundle) -> None:
         """Pass the gradient of a bundle's results on to its operands."""
         out = self._out
-        reached = [j for j, node in enumerate(bundle.results) if node in self._arrivals]
-        if not reached:
+        reached = list(map(self._arrivals.__contains__, bundle.results))
+        if not any(reached):
             return
-        if len(reached) < len(bundle.results):
+        if not all(reached):
             results, *columns = [
-                tuple(column[j] for j in reached) for column in (bundle.results, *bundle.columns)
+                tuple(compress(column, reached)) for column in (bundle.results, *bundle.columns)
             ]
             bundle = bundle._replace(results=results, columns=columns)
         out.time = bundle.time
@@ -90,40 +91,44 @@ class _Backward:
 
     def _gradients(self, nodes: Sequence[Operand]) -> Refs:
         """Return Σ upstream × slope over what has arrived at each node."""
-        out, arrivals = self._out, list(map(self._arrivals.pop, nodes))
+        arrivals = list(map(self._arrivals.pop, nodes))
+        if len(set(map(len, arrivals))) == 1:
+            return self._sums(arrivals)
         by_count = defaultdict(list)
-        for j, pairs in enumerate(arrivals):
-            by_count[len(pairs)].append(j)
-        gradients: dict[int, int] = {}
-        for places in by_count.values():
-            columns = list(zip(*map(arrivals.__getitem__, places), strict=True))
-            upstreams, slopes = columns[::2], columns[1::2]
-            if set(chain(*slopes)) == {self._one}:
-                sums = out.emit(c.SUM, *upstreams) if len(upstreams) > 1 else upstreams[0]
-            else:
-                sums = out.emit(c.DOT if len(upstreams) > 1 else c.MUL, *upstreams, *slopes)
-            gradients.update(zip(places, sums, strict=True))
-        return tuple(map(gradients.__getitem__, range(len(nodes))))
+        for pairs in arrivals:
+            by_count[len(pairs)].append(pairs)
+        sums = {count: iter(self._sums(alike)) for count, alike in by_count.items()}
+        return tuple(next(sums[len(pairs)]) for pairs in arrivals)
+
+    def _sums(self, arrivals: list[list[int]]) -> Refs:
+        """Do so for nodes that have the same number of arrivals."""
+        columns = list(zip(*arrivals, strict=True))
+        upstreams, slopes, emit = columns[::2], columns[1::2], self._out.emit
+        if set(chain(*slopes)) == {self._one}:
+            return emit(c.SUM, *upstreams) if len(upstreams) > 1 else upstreams[0]
+        return emit(c.DOT if len(upstreams) > 1 else c.MUL, *upstreams, *slopes)
 
     def deliver(self, operands: Sequence[Operand], upstream: Refs, slopes: Refs) -> None:
         """The chain rule: note that the gradient of each operand gains upstream × slope."""
         out, trained, times = self._out, self._trained, self._times
-        earlier = []
+        arrivals, parameters, time, earlier = self._arrivals, self._parameters, out.time, []
         for x, u, slope in zip(operands, upstream, slopes, strict=True):
             if x not in trained:
                 continue
-            if x in self._parameters:
-                self._uses[None, x].append((u, (slope,), out.time))
-            elif out.time and times.get(x, 0) < out.time:
+            if x in parameters:
+                self._uses[None, x].append((u, (slope,), time))
+            elif time and times.get(x, 0) < time:
                 earlier.append((x, u, slope))
+            elif x in arrivals:
+                arrivals[x] += u, slope
             else:
-                self._arrivals[x] += u, slope
+                arrivals[x] = [u, slope]
         if earlier:  # these also exist in rows that have ended by now, where they must gain 0
             operands, upstream, slopes = zip(*earlier, strict=True)
             if set(slopes) != {self._one}:
                 upstream = out.emit(c.MUL, upstream, slopes)
             for x, u in zip(operands, out.emit(c.PRESENT, upstream), strict=True):
-                self._arrivals[x] += u, self._one
+                arrivals.setdefault(x, []).extend((u, self._one))
 
     def _through_op(self, bundle: Bundle, upstream: Refs) -> None:
         out, (op, _, nodes, columns), count = self._out, bundle, len(upstream)
@@ -159,18 +164,19 @@ class _Backward:
         out, trained, parameters = self._out, self._trained, self._parameters
         weights, (inputs, *_), biases = bundle.columns
         upstream = out.in_registers(upstream)
-        slopes = (*out.registers(inputs), self._one)
+        one = out.in_registers((self._one,))
+        slopes = out.registers(inputs) + one
         for row, bias, u in zip(weights, biases, upstream, strict=True):
             if row in trained or bias in parameters:
                 self._uses[row, bias if bias in parameters else 0.0].append((u, slopes, out.time))
-        if any(bias not in parameters for bias in trained.intersection(biases)):
+        if not parameters.issuperset(trained.intersection(biases)):
             computed = [None if bias in parameters else bias for bias in biases]
             self.deliver(computed, upstream, (self._one,) * len(biases))
         if inputs not in trained:
             return
         if inputs.is_scalar:  # as in a penalty, dot(w, w)
             for row, u in zip(weights, upstream, strict=True):
-                self._uses[inputs, 0.0].append((u, (*out.registers(row), self._one), out.time))
+                self._uses[inputs, 0.0].append((u, out.registers(row) + one, out.time))
         else:
             gains = out.weighted(weights, upstream, self._take_sums(inputs.items), transposed=True)
             self.deliver(inputs.items, gains, (self._one,) * len(gains))
@@ -181,13 +187,12 @@ class _Backward:
         To go on adding to it saves memory where lists overlap, as a convolution's patches do.
         """
         arrivals, times, time = self._arrivals, self._times, self._out.time
-        zero, only_one = self._out.refs[0.0], [self._one]
-        return tuple(
-            arrivals.pop(x)[0]
-            if x in arrivals and arrivals[x][1:] == only_one and times.get(x, 0) == time
-            else zero
-            for x in operands
-        )
+        (zero,), sums = self._out.in_registers(self._out.constant(0.0, 1)), []
+        for x in operands:
+            pairs = arrivals.get(x, ())
+            is_one = len(pairs) == 2 and pairs[1] == self._one and times.get(x, 0) == time
+            sums.append(arrivals.pop(x)[0] if is_one else zero)
+        return tuple(sums)
 
     def reduce(self) -> None:
         """Sum each parameter's gradient. Lists that meet the same slopes form a matrix product."""
@@ -216,10 +221,12 @@ class _Backward:
             reads += us + us[:1] * more_rows + xs + xs[:1] * more_columns
 
         targets = np.full((height + more_rows, width + more_columns), c.NOWHERE, np.int32)
-        targets[:height, :width] = np.where(scalars < len(self._parameters), scalars, c.NOWHERE)
+        targets[:height, :width] = np.where(scalars < self._parameter_count, scalars, c.NOWHERE)
         out = self._out
-        trained = np.sort(targets[targets != c.NOWHERE])
-        record = out.record([height, width, (trained[1:] == trained[:-1]).any()], times, targets)
+        # Threads may share a large matrix, unless a parameter is in it twice.
+        trained = targets[targets != c.NOWHERE]
+        may_share = trained.size >= c.LARGE and np.bincount(trained).max() == 1
+        record = out.record([height, width, may_share], times, targets)
         out.add(c.REDUCE, 0, out.in_registers(tuple(reads)), record)
         out.work += targets.size * len(times)
 

@@ -100,14 +100,15 @@ class Builder:
 
     def in_registers(self, refs: Refs) -> Refs:
         """Replace each scalar by a register that holds it for every sample."""
-        if min(refs, default=0) >= 0:
+        if not (scalars := [ref for ref in refs if ref < 0]):
             return refs
-        if new := [ref for ref in dict.fromkeys(refs) if ref < 0 and ref not in self._splats]:
+        if new := [ref for ref in dict.fromkeys(scalars) if ref not in self._splats]:
             time, self.time = self.time, 0  # any time step may use them
             splats = self.add(codes.SPLAT, len(new), (), self.record(np.invert(new)))
             self._splats.update(zip(new, splats, strict=True))
             self.time = time
-        return tuple(map(self._splats.get, refs, refs))
+        splat_of = self._splats
+        return tuple([ref if ref >= 0 else splat_of[ref] for ref in refs])
 
     def registers(self, vector: Vector) -> Refs:
         """Return a register for each item of a vector."""

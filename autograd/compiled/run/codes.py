@@ -19,12 +19,13 @@ WEIGHTED = 34  # W·x + b. It reads b and then x, and the record has the scalars
 # and width, and then a column for each result. SCATTER, its gradient, also reads the upstreams.
 GATHER, SCATTER = 35, 36
 # The gradient of a matrix of parameters gains upstreams ⊗ slopes, summed over uses and lanes. It
-# reads both lists for each use. The record has their lengths, whether a parameter is in the matrix
-# twice, each use's time step, and the matrix. Both lists and the matrix are padded to whole tiles.
+# reads both lists for each use. The record has their lengths, whether threads may share it,
+# each use's time step, and the matrix. Both lists and the matrix are padded to whole tiles.
 REDUCE = 37
 
 CHUNK = 8  # lanes in one vector: a cache line of float64
 REDUCE_ROWS, REDUCE_COLUMNS = 3, 4  # the tile of REDUCE: twelve sums fit in AVX2's registers
 NOWHERE = -1  # among the parameters of a REDUCE: a weight that is not trained, or padding
+LARGE = 8192  # the weights in an instruction that is worth sharing between threads
 ROWS_TOGETHER = 16  # threads split a batch at multiples of this
 MOST_LANES = 64  # a bit for each fits in an integer

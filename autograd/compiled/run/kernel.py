@@ -32,7 +32,6 @@ from autograd.compiled.run.simd import (
 from autograd.compiled.run.team import share_of, shared
 
 Indices = NDArray[np.int32]
-_LARGE = 8192  # weights in an instruction that threads share
 
 
 @helper
@@ -218,15 +217,14 @@ def _run_rows(
                         store(memory, out[j] + i, splat(scalars[record[j]]))
             elif op == c.WEIGHTED:
                 given = memory, out, count, reads, size, record, scalars, are_finite, n
-                products.weighted(board, threads if count * size >= _LARGE else 1, given)
+                products.weighted(board, threads if count * size >= c.LARGE else 1, given)
             elif op == c.GATHER:
                 fault = _gather(memory, out, count, reads, records, record, scalars, n)
             elif op == c.SCATTER:
                 _scatter(memory, reads, size, records, record, grads, n)
-            else:  # two threads must not add to one gradient
-                may_share = record[0] * record[1] >= _LARGE and not record[2]
+            else:
                 lists = memory, reads, size, record, pointer(grads), pointer(alive)
-                products.reduce(board, threads if may_share else 1, lists)
+                products.reduce(board, threads if record[2] else 1, lists)
             if fault >= 0:
                 outcomes[part, 1] = block[fault]
                 return

@@ -80,9 +80,11 @@ def difference(
             w, x, bias = trace.dots[node]
             rest = *twins_of(x, theirs, len(w.items)), twin_of(bias, theirs[-1])
             same = _match(twins_of(w, theirs, 0) + rest, theirs)
+        elif len(ours) == 2:  # most nodes, so it pays to spell them out
+            pair = twin_of(ours[0], theirs[0]), twin_of(ours[1], theirs[1])
+            same = pair == theirs or _match(pair, theirs)
         else:
-            expected = tuple(map(twin_of, ours, theirs))
-            same = expected == theirs or _match(expected, theirs)
+            same = _match(tuple(map(twin_of, ours, theirs)), theirs)
         if not same:
             return node
 

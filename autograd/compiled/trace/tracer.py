@@ -62,9 +62,6 @@ class Input(Value):
         return self
 
 
-_DATA = {Input, float}  # the types of what is a float in an eager run
-
-
 class Trace:
     """The graph of `function` on one sample.
 
@@ -106,10 +103,11 @@ class Trace:
         self.vectors = Vectors(self.places, {*self.inputs, *self.made})
         self.dots: dict[Value, tuple[Vector, Vector, Term]] = {}
         self.nodes, leaves = self._behind_outputs()
-        self.constants = [x for x in leaves if not isinstance(x, Value)]
-        self.captured = [x for x in leaves if isinstance(x, Value) and x not in self.places]
         # The parameters that are used other than in a vector of parameters alone.
-        self.loose = [x for x in leaves if x in self.places]
+        self.loose = set(filter(self.places.__contains__, leaves))
+        leaves -= self.loose
+        self.constants = [x for x in leaves if not isinstance(x, Value)]
+        self.captured = [x for x in leaves if isinstance(x, Value)]
         self._count_leaves(len(self.captured))
 
     @contextmanager
@@ -121,16 +119,24 @@ class Trace:
     # What the engine reports. `hook.Tracer` says what each method is for.
 
     def record(self, node: Value) -> Value:
-        given = node.operands
         self._add(node)
-        for x in given:
+        for x in node.operands:
             if type(x) is Input:
-                node.operands = self.operands(given)
-                if _DATA.issuperset(map(type, given)):
-                    self.of_inputs.add(node)
-                    return Input(node)
                 break
-        return node
+        else:
+            return node
+        operands, is_data = [], True  # whether it is a float in an eager run
+        for x in node.operands:
+            if type(x) is Input:
+                x = x.node
+            elif type(x) is not float:
+                is_data = False
+            operands.append(x)
+        node.operands = tuple(operands)
+        if not is_data:
+            return node
+        self.of_inputs.add(node)
+        return Input(node)
 
     def record_dot(self, node: Value, ws: tuple[Term, ...], xs: tuple[Term, ...]) -> None:
         self._add(node)
@@ -210,12 +216,12 @@ class Trace:
 
     def _behind_outputs(self) -> tuple[list[Value], set[Term]]:
         """Return the nodes that the outputs depend on, and their other operands but the inputs."""
-        needed, seen, nodes = set(self.outputs), set(), []
+        needed, seen, nodes, dot = set(self.outputs), set(), [], ops.dot
         for node in reversed(self.made):
             if node not in needed:
                 continue
             nodes.append(node)
-            if node.op is not ops.dot:
+            if node.op is not dot:
                 needed.update(node.operands or self.below(node))
                 continue
             ws, xs, bias = self._factors.get(node) or dot_parts(node)
