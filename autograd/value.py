@@ -1,7 +1,7 @@
 """`Value`: a number that remembers how it was computed."""
 
 from collections.abc import Iterable
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from autograd import backprop, ops
 from autograd.op import Op
@@ -26,6 +26,7 @@ class Value(MicrogradNode, NumpyScalar, Picklable):
     __slots__ = ("_data", "_inputs", "_out", "_scope", "grad", "label", "op", "operands")
     _inputs: tuple[float, ...]
     _scope: scopes.scope | None
+    _node_type: ClassVar[type["Value"]]  # what an operator gives
 
     def __init__(
         self, data: float, _children: Iterable["Value"] = (), _op: str = "", label: str = ""
@@ -147,6 +148,9 @@ class Value(MicrogradNode, NumpyScalar, Picklable):
     def __repr__(self) -> str:
         label = f", label={self.label!r}" if self.label else ""
         return f"{type(self).__name__}(data={self._data}, grad={self.grad}{label})"
+
+
+Value._node_type = Value
 
 
 def _operand(x: Any) -> Value | float:

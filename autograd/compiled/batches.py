@@ -72,12 +72,15 @@ class Batches:
         """Return what a function with no parameters gives: an array for each of `data.groups`."""
         tables = []
         for k, places, noise in self._by_group(np.arange(self._data.count)):
-            tables.append(np.empty((len(self._tables[k]), len(self._programs[k].tape.outputs))))
+            tables.append(self._room_for_results(k))
             self._run(k, places, noise, np.empty(0), np.empty(0), tables[k])
         return [
             self._shaped(tables[self._group_of[rows[0]]][self._place[rows]], rows[0])
             for rows in self._data.groups
         ]
+
+    def _room_for_results(self, k: int) -> Floats:
+        return np.empty((len(self._jobs[k].table), len(self._programs[k].tape.outputs)))
 
     def _shaped(self, results: Floats, row: int) -> Floats:
         """Give the flat results of rows like this one their shape, without any padding."""
@@ -115,14 +118,16 @@ class Batches:
         programs = {group[0]: self._program(group, known) for group in self._watch(by_size)}
         self._programs = [programs[group[0]] for group in rows.groups]
         self.machine = Machine(self._programs)
-        self._tables = [rows.table(group) for group in rows.groups]
-        self._lengths = [rows.lengths[group] for group in rows.groups]
+        self._jobs = [
+            Job(program, rows.table(group), rows.lengths[group])
+            for program, group in zip(self._programs, rows.groups, strict=True)
+        ]
         # For each row: its group, its place in that group's table, and how much noise it draws.
         self._group_of, self._place, self._draws = np.empty((3, rows.count), np.intp)
         for k, group in enumerate(rows.groups):
             self._group_of[group], self._place[group] = k, np.arange(len(group))
             self._draws[group] = np.sort(self._programs[k].noise_times).searchsorted(
-                self._lengths[k]
+                rows.lengths[group]
             )
 
     def _agrees_with_eager(self, row: int) -> bool:
@@ -135,9 +140,8 @@ class Batches:
 
         with drawing_from(np.random.default_rng(0)):
             [(k, places, noise)] = self._by_group(np.array([row]))
-        program, grads = self._programs[k], np.zeros(len(trained))
+        grads, table = np.zeros(len(trained)), self._room_for_results(k)
         weights = np.array(numbers(self._parameters), float)
-        table = np.empty((len(self._tables[k]), len(program.tape.outputs)))
         self._run(k, places, noise, weights, grads, table)
         [result] = self._shaped(table[places], row)
         rounding = 1e-12 * np.abs(expected).max()
@@ -174,7 +178,7 @@ class Batches:
         """Split rows by shape, into (group, places in its table, noise for each of those rows)."""
         program = self._programs[0]
         if len(self._programs) == 1 and not program.noise_times.size:
-            return [(0, self._place[rows], None)]
+            return [(0, rows if self._rows is self._data else self._place[rows], None)]
         # The noise is drawn row after row, as an eager run draws it.
         groups, draws = self._group_of[rows], self._draws[rows]
         drawn = generator().random(draws.sum()) if draws.any() else np.empty(0)
@@ -198,12 +202,13 @@ class Batches:
         grads: Floats,
         results: Floats = NO_RESULTS,
     ) -> float:
-        program, table, lengths = self._programs[k], self._tables[k], self._lengths[k]
-        job, rows = Job(program, table, lengths, results), places
+        job, rows = self._jobs[k], places
         if noise is not None:  # the noise joins the rows, in a table of their own
-            table = np.concatenate([table[places], noise], axis=1)
+            table = np.concatenate([job.table[places], noise], axis=1)
             own = results[places] if len(results) else results
-            job, rows = Job(program, table, lengths[places], own), np.arange(len(places))
+            job, rows = Job(job.program, table, job.lengths[places], own), np.arange(len(places))
+        elif results is not NO_RESULTS:
+            job = job._replace(results=results)
         try:
             total = self.machine.run(job, weights, rows, grads)
         except BadIndexError as error:

@@ -42,6 +42,7 @@ class MicrogradNode:
     op: Op | None
     operands: tuple[Any, ...]
     grad: float
+    _data: float
 
     def _adopt(self: Any, children: Iterable[Any], name: str) -> None:
         operands = tuple(children)

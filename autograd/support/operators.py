@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from math import isfinite
 from typing import TYPE_CHECKING, Any
 
 from autograd.op import Op
+from autograd.support import scopes
 from autograd.support.floats import NUMBERS
+from autograd.support.hook import tracer
 from autograd.support.micrograd import MicrogradNode
 
 if TYPE_CHECKING:
@@ -16,26 +19,34 @@ Operator = Callable[["Value", "Value | float"], "Value"]
 
 
 def binary(op: Op) -> tuple[Operator, Operator]:
-    """Make the two methods behind an operator: for `value + other` and for `other + value`.
+    """Make the two methods behind an operator: for `value + other` and for `other + value`."""
+    return _operator(op, is_left=True), _operator(op, is_left=False)
 
-    What is neither a node nor a number, such as an array, is asked for its own way.
-    """
 
-    def left(self: Value, other: Any) -> Any:
+def _operator(op: Op, *, is_left: bool) -> Operator:
+    """Most nodes come from here, so it spells out `Value._node` for two operands: twice as fast."""
+    new, forward, scope, watcher = object.__new__, op.forward, scopes.current.get, tracer.get
+
+    def method(self: Value, other: Any) -> Any:
         if isinstance(other, MicrogradNode):
-            return self._node(op, (self, other))
-        return (
-            self._node(op, (self, float(other))) if isinstance(other, NUMBERS) else NotImplemented
-        )
+            number = other._data
+        elif isinstance(other, NUMBERS):
+            other = number = float(other)
+        else:  # an array, say, is asked for its own way
+            return NotImplemented
+        node = new(self._node_type)
+        node._inputs = a, b = (self._data, number) if is_left else (number, self._data)
+        try:
+            out = forward(a, b)
+        except ArithmeticError:
+            out = None
+        node._data = node._out = out if type(out) is float and isfinite(out) else op._result((a, b))
+        node.op, node.operands = op, (self, other) if is_left else (other, self)
+        node.grad, node.label, node._scope = 0.0, "", scope()
+        trace = watcher()
+        return trace.record(node) if trace else node
 
-    def right(self: Value, other: Any) -> Any:
-        if isinstance(other, MicrogradNode):
-            return self._node(op, (other, self))
-        return (
-            self._node(op, (float(other), self)) if isinstance(other, NUMBERS) else NotImplemented
-        )
-
-    return left, right
+    return method
 
 
 def unary(op: Op) -> Callable[[Value], Value]:

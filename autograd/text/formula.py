@@ -162,6 +162,9 @@ class _Unknown(Value):
         return node
 
 
+_Unknown._node_type = _Unknown
+
+
 def _rules(sp: Any) -> dict[Op, Callable[..., Any]]:
     """Each built-in op in SymPy's terms."""
 

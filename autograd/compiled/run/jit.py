@@ -19,8 +19,8 @@ def helper(function: Callable[..., Any]) -> Any:
     return numba.njit(function, error_model="numpy", **options)
 
 
-def cached(function: Callable[..., Any]) -> Any:
-    """Compile a function on its first call, or load it from Numba's cache."""
+def cached(function: Callable[..., Any], *, is_slow: bool = True) -> Any:
+    """Compile a function on its first call, and say so if that `is_slow`; or load it from disk."""
     # Numba notices edits to the function's own file alone, but its helpers lie in the files beside
     # it, and beside this one. Their digest goes into the name that the cache is filed under.
     folders = {Path(function.__code__.co_filename).parent, Path(__file__).parent}
@@ -29,7 +29,8 @@ def cached(function: Callable[..., Any]) -> Any:
     compiled = numba.njit(function, nogil=True, error_model="numpy")
     with suppress(RuntimeError, OSError):  # there is no folder to write to
         compiled._cache = _OptionalCache(function)  # as `cache=True` does with Numba's own
-    event.register("numba:compile", _Announcer(compiled))
+    if is_slow:
+        event.register("numba:compile", _Announcer(compiled))
     return compiled
 
 

@@ -10,10 +10,12 @@ from autograd.compiled.program import Program
 from autograd.compiled.rows import Floats, Ints
 from autograd.compiled.run.codes import ROWS_TOGETHER
 
-# In multiply-adds of whole registers: what pays for waking a thread, and for adding its share of
-# one parameter's gradient.
+# In multiply-adds of whole registers: what pays for a thread, and for one with rows of its own to
+# fetch a weight and hand back its gradient.
 _WORK_FOR_A_THREAD, _WORK_FOR_A_PARAMETER = 500_000, 8
 _WORK_FOR_A_CALL = 500_000_000  # single multiply-adds; Ctrl-C is seen between calls
+# A helper waits for about a fifth of the time of a call. Longer would starve other programs.
+_IMPATIENCE = 50
 NO_RESULTS = np.empty((0, 0))
 
 
@@ -37,9 +39,9 @@ class Machine:
     """The memory and the threads that programs run on."""
 
     def __init__(self, programs: Sequence[Program]) -> None:
-        from autograd.compiled.run import kernel, simd, team  # Numba is slow to import
+        from autograd.compiled.run import launch, simd, team  # Numba is slow to import
 
-        self._run, self._serve, self._register = kernel.run, team.serve, simd.REGISTER
+        self._run, self._serve, self._register = launch.run, team.serve, simd.REGISTER
         self._parameters = programs[0].parameter_count
         self._size = max(program.tape.size for program in programs)
         self._memories, self._own_grads = _aligned(1, self._size), np.empty((0, 0))
@@ -69,12 +71,15 @@ class Machine:
     def _call_helpers(self, work: int, rows: int) -> int:
         """Have enough threads ready for rows of this much work. Return how many split the rows."""
         work = work * rows // self._register
-        self.threads = max(min(self._cores, work // _WORK_FOR_A_THREAD), 1)
+        threads = max(min(self._cores, work // _WORK_FOR_A_THREAD), 1)
+        paid_for = work // (_WORK_FOR_A_THREAD + _WORK_FOR_A_PARAMETER * self._parameters)
+        parts = max(min(threads, paid_for, -(-rows // ROWS_TOGETHER)), 1)
+        self.threads = parts if parts > 1 else threads
         for k in range(1, self.threads):
             if k not in self._helpers or self._helpers[k].done():
-                self._helpers[k] = self._pool.submit(self._serve, self.board, k)
-        paid_for = work // (_WORK_FOR_A_THREAD + _WORK_FOR_A_PARAMETER * self._parameters)
-        parts = max(min(self.threads, paid_for, -(-rows // ROWS_TOGETHER)), 1)
+                self._helpers[k] = self._pool.submit(
+                    self._serve, self.board, k, work // _IMPATIENCE
+                )
         if parts > len(self._memories):
             self._memories = _aligned(parts, self._size)
             self._own_grads = _aligned(parts, self._parameters)

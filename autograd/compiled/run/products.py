@@ -26,7 +26,7 @@ from autograd.compiled.run.team import share_of, shared
 
 _BROAD = 32 if REGISTER == 8 else CHUNK  # four sums of this many lanes fill half the registers
 _USES = 16  # of a matrix, such as the places of a kernel, that stay in the second-level cache
-_TERMS = 1024  # of a weighted sum, at a time
+_TERMS = 256  # of a weighted sum that are listed at a time
 _WIDE = 48  # the products for each number, from which it pays to look for zeros
 _BAND = 48  # columns that stay in the first-level cache while all the rows pass
 _load_four, _load, _splat = loader(4), loader(REGISTER), splatter(REGISTER)

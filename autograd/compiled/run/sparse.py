@@ -3,7 +3,7 @@
 A zero is passed over only if what it multiplies is finite, since 0 · inf is nan.
 """
 
-from numba import types
+import numpy as np
 
 from autograd.compiled.run import codes as c
 from autograd.compiled.run.codes import CHUNK
@@ -17,7 +17,7 @@ from autograd.compiled.run.simd import (
     lowest_bit,
     not_zero,
     offset,
-    scratch,
+    pointer,
     splatter,
     store,
 )
@@ -29,7 +29,6 @@ Side = tuple[Pointer, int, int]
 _SPARSE = 0.3  # the share of a matrix that may be other than 0, for `add_products` to pay
 _PANEL = 32  # the gradients that it sums at once
 _load_panel, _splat_panel = loader(_PANEL), splatter(_PANEL)
-_room_for_panel = scratch(types.float64, (c.MOST_LANES + 1) * _PANEL)
 
 
 @helper
@@ -88,11 +87,12 @@ def add_products(
     A panel holds a piece of `dense` with a row for each sample, so that samples can be left out.
     """
     (sparse_slots, count, sparse_step), (dense_slots, width, dense_step) = sparse, dense
-    panel = _room_for_panel()
-    sums = offset(panel, n * _PANEL)
+    room = np.empty((n + 1) * _PANEL + CHUNK)
+    aligned = -np.intp(room.ctypes.data) % 64 // 8
     first, last = share_of(part, parts, width, _PANEL)
     for start in range(first, last, _PANEL):
-        size = min(_PANEL, last - start)
+        size, panel = min(_PANEL, last - start), offset(pointer(room), aligned)
+        sums = offset(panel, n * _PANEL)
         for j in range(_PANEL):
             for i in range(n):
                 panel[i * _PANEL + j] = memory[dense_slots[start + j] + i] if j < size else 0.0

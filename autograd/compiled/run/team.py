@@ -6,6 +6,7 @@ not begun it by the time that its own part is done. So a busy or missing helper 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numba
@@ -24,7 +25,6 @@ CORES: int = numba.config.NUMBA_NUM_THREADS
 _STATE, _FUNCTION, _ARGUMENTS, _PARTS = range(4)  # the places in a row
 _IDLE, _POSTED, _BEGUN = range(3)
 _ROW = 16  # two cache lines, so that no helper's spinning slows another
-_PATIENCE = 100_000  # looks at an idle row before a helper leaves: about a millisecond
 
 _INT = ir.IntType(64)
 _PART = ir.FunctionType(ir.VoidType(), [_INT] * 3)  # the part, the parts, the arguments' address
@@ -56,11 +56,11 @@ read, take = primitive(_read, types.int64), primitive(_take, types.boolean)
 write, call = primitive(_write, types.none), primitive(_call, types.none)
 
 
-@cached
-def serve(board: Ints, part: int) -> None:
-    """Run each part that is posted for this helper, until none has come for a while."""
+@partial(cached, is_slow=False)
+def serve(board: Ints, part: int, patience: int) -> None:
+    """Run each part that is posted for this helper, until it has looked so many times in vain."""
     row, waited = offset(pointer(board), part * _ROW), 0
-    while waited < _PATIENCE:
+    while waited < patience:
         waited += 1
         if read(row) == _POSTED and take(row, _BEGUN):
             call(row[_FUNCTION], part, row[_PARTS], row[_ARGUMENTS])
@@ -99,6 +99,7 @@ def shared(function: Callable[..., None]) -> Any:
             stored = cgutils.alloca_once_value(builder, xs[0])
             entry = ir.Function(builder.module, _PART, builder.module.get_unique_name("part"))
             entry.linkage = "internal"
+            entry.attributes.add("noinline")  # or it would be compiled twice
             inner = ir.IRBuilder(entry.append_basic_block())
             loaded = inner.load(inner.inttoptr(entry.args[2], stored.type))
             arguments = [*entry.args[:2], *cgutils.unpack_tuple(inner, loaded)]

@@ -63,26 +63,26 @@ def difference(
     if not pair_up(trace.outputs, outputs):
         return trace.outputs[0]
     for node in reversed(trace.nodes):
-        if node in known or node not in twins:
+        twin = twins.get(node)
+        if twin is None or node in known:
             continue
-        twin = twins[node]
         if not isinstance(twin, Value) or (twin is node and trace.varies(node)):  # kept since then
             return node
         op, ours, theirs = node.op, node.operands, twin.operands
         if type(op) is Lookup:  # its first operand is the entry that this row chose
             same = type(twin.op) is Lookup and twin.op.table is op.table
             same = same and pair_up(ours[1:], theirs[1:])
-        elif op is not twin.op or len(ours) != len(theirs):
+        elif op is not twin.op or (count := len(ours)) != len(theirs):
             same = False
+        elif count == 2:  # most nodes, so it pays to spell them out. A dot has an odd number
+            pair = twin_of(ours[0], theirs[0]), twin_of(ours[1], theirs[1])
+            same = pair == theirs or _match(pair, theirs)
         elif op is None:
             same = twin in detached and pair_up(trace.below(node), [detached[twin]])
         elif node in trace.dots:
             w, x, bias = trace.dots[node]
             rest = *twins_of(x, theirs, len(w.items)), twin_of(bias, theirs[-1])
             same = _match(twins_of(w, theirs, 0) + rest, theirs)
-        elif len(ours) == 2:  # most nodes, so it pays to spell them out
-            pair = twin_of(ours[0], theirs[0]), twin_of(ours[1], theirs[1])
-            same = pair == theirs or _match(pair, theirs)
         else:
             same = _match(tuple(map(twin_of, ours, theirs)), theirs)
         if not same:
