@@ -1,6 +1,7 @@
 """A layer's `dot`s, made without reading the same lists again for each of them."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from math import isfinite
 from operator import mul
 from typing import Any
@@ -15,7 +16,7 @@ from autograd.value import Value
 class Factors:
     """One side of many `dot`s, such as a kernel or a patch, with the numbers that it holds now."""
 
-    __slots__ = ("_given", "_is_in_graph", "_numbers", "_operands")
+    __slots__ = ("_given", "_has_node", "_numbers", "_operands", "_size")
 
     def __init__(self, items: Iterable[Any]) -> None:
         given = self._given = tuple(items)
@@ -26,28 +27,49 @@ class Factors:
             elif type(x) is float:
                 numbers.append(x)
         self._numbers = tuple(numbers)
+        self._size = len(given) if len(numbers) == len(given) else None  # None: not all are ready
         trace = tracer.get()
         operands = self._operands = trace.operands(given) if trace else given
         # Whether it starts with a node, as opposed to a float or a trace's stand-in for one.
-        self._is_in_graph = bool(given) and operands[0] is given[0] and isinstance(given[0], Value)
+        self._has_node = (
+            bool(self._size) and operands[0] is given[0] and type(given[0]) is not float
+        )
 
     def dot(self, other: "Factors", bias: Any = 0.0) -> Any:
         """Make the node that `autograd.dot(self, other, bias)` makes."""
-        is_node = isinstance(bias, Value)
-        all_read = (
-            len(self._given) == len(self._numbers) == len(other._numbers) == len(other._given)
-        )
-        if not (self._is_in_graph and all_read and (is_node or type(bias) is float)):
-            return dot(self._given, other._given, bias)  # which converts, or says what is wrong
-        trace = tracer.get()
-        node = object.__new__(Value)
-        ws, xs, b = self._numbers, other._numbers, bias._data if is_node else bias
-        node._inputs, out = ws + (xs + (b,)), sum(map(mul, ws, xs), b)  # noqa: RUF005 (faster)
-        node._data = node._out = out if isfinite(out) else ops.dot._result(node._inputs)  # it warns
-        bias = trace.node(bias) if trace and is_node else bias
-        node.op = ops.dot
-        node.operands = self._operands + (other._operands + (bias,))  # noqa: RUF005
-        node.grad, node.label, node._scope = 0.0, "", scopes.current.get()
-        if trace:
-            trace.record_dot(node, self._operands, other._operands)
-        return node
+        b = bias._data if isinstance(bias, Value) else bias
+        if self._has_node and self._size == other._size and type(b) is float:
+            out = sum(map(mul, self._numbers, other._numbers), b)
+            if isfinite(out):
+                trace = tracer.get()
+                node: Any = object.__new__(_TracedDot if trace else Value)
+                node._data = node._out = out
+                node.op, node.grad, node.label, node._scope = ops.dot, 0.0, "", scopes.current.get()
+                if trace:
+                    parts = self._operands, other._operands, trace.node(bias)
+                    node._parts = parts, (self._numbers, other._numbers, b)
+                    trace.record_dot(node, parts)
+                else:
+                    node.operands = _joined(self._operands, other._operands, bias)
+                    node._inputs = _joined(self._numbers, other._numbers, b)
+                return node
+        return dot(self._given, other._given, bias)  # it converts, warns, or says what is wrong
+
+
+class _TracedDot(Value):
+    """A trace is given a dot's lists, so its long tuples are made only if something asks."""
+
+    __slots__ = ("_parts",)
+    _parts: tuple[Any, Any]  # what `_joined` needs for the operands, and for their numbers
+
+    @cached_property
+    def operands(self) -> tuple[Any, ...]:  # type: ignore[override]
+        return _joined(*self._parts[0])
+
+    @cached_property
+    def _inputs(self) -> tuple[float, ...]:  # type: ignore[override]
+        return _joined(*self._parts[1])
+
+
+def _joined(ws: tuple[Any, ...], xs: tuple[Any, ...], bias: Any) -> tuple[Any, ...]:
+    return ws + (xs + (bias,))  # noqa: RUF005 (faster than unpacking)

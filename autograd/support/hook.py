@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 if TYPE_CHECKING:
     from autograd.value import Value
 
+DotParts = tuple[Sequence[Any], Sequence[Any], Any]  # weights, inputs and bias
+
 
 class Tracer(Protocol):
     """What the engine tells a trace. Any of these may raise `TraceError`."""
@@ -20,8 +22,8 @@ class Tracer(Protocol):
     def record(self, node: Value) -> Value:
         """An op made `node`. Return what the caller is to get."""
 
-    def record_dot(self, node: Value, ws: tuple[Any, ...], xs: tuple[Any, ...]) -> None:
-        """`Factors` made `node` from two lists that `operands` gave, and other dots may share."""
+    def record_dot(self, node: Value, parts: DotParts) -> None:
+        """`Factors` made `node`, from lists that `operands` gave and that other dots may share."""
 
     def wrap(self, leaf: Value, data: Any) -> Any:
         """`Value(data)` is making `leaf`. Return its number."""
@@ -35,7 +37,7 @@ class Tracer(Protocol):
     def write(self, node: Value) -> None:
         """`node.data` is being assigned."""
 
-    def node(self, x: Value) -> Value:
+    def node(self, x: Any) -> Any:
         """Return the node that `x` stands for: itself, unless it is a stand-in for an input."""
 
     def operands(self, items: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd import ops
 from autograd.compiled.tables import Lookup
 from autograd.compiled.trace.tracer import Sample, Trace, numbers
 from autograd.compiled.trace.vectors import Vector
@@ -53,12 +54,14 @@ def difference(
     def pair_up(ours: Sequence[Term], theirs: Sequence[Term]) -> bool:
         return len(ours) == len(theirs) and _match(tuple(map(twin_of, ours, theirs)), theirs)
 
-    def twins_of(vector: Vector, theirs: tuple[Term, ...], start: int) -> tuple[Term, ...]:
-        if vector.places is not None:
-            return vector.items
-        if vector not in lists:
-            lists[vector] = tuple(map(twin_of, vector.items, theirs[start:]))
-        return lists[vector]
+    def pair_up_dot(w: Vector, x: Vector, bias: Term, theirs: tuple[Term, ...]) -> bool:
+        if len(theirs) != 2 * len(w.items) + 1:
+            return False
+        for vector, start in (w, 0), (x, len(w.items)):
+            if vector not in lists:  # a parameter is its own twin
+                found = map(twin_of, vector.items, theirs[start:])
+                lists[vector] = tuple(found) if vector.places is None else vector.items
+        return _match(lists[w] + lists[x] + (twin_of(bias, theirs[-1]),), theirs)
 
     if not pair_up(trace.outputs, outputs):
         return trace.outputs[0]
@@ -68,23 +71,19 @@ def difference(
             continue
         if not isinstance(twin, Value) or (twin is node and trace.varies(node)):  # kept since then
             return node
-        op, ours, theirs = node.op, node.operands, twin.operands
+        op, theirs = node.op, twin.operands
         if type(op) is Lookup:  # its first operand is the entry that this row chose
             same = type(twin.op) is Lookup and twin.op.table is op.table
-            same = same and pair_up(ours[1:], theirs[1:])
-        elif op is not twin.op or (count := len(ours)) != len(theirs):
+            same = same and pair_up(node.operands[1:], theirs[1:])
+        elif op is not twin.op:
             same = False
-        elif count == 2:  # most nodes, so it pays to spell them out. A dot has an odd number
+        elif op is ops.dot:
+            same = pair_up_dot(*trace.dots[node], theirs)
+        elif len(theirs) == 2 == len(ours := node.operands):  # most nodes, so it is spelt out
             pair = twin_of(ours[0], theirs[0]), twin_of(ours[1], theirs[1])
             same = pair == theirs or _match(pair, theirs)
-        elif op is None:
-            same = twin in detached and pair_up(trace.below(node), [detached[twin]])
-        elif node in trace.dots:
-            w, x, bias = trace.dots[node]
-            rest = *twins_of(x, theirs, len(w.items)), twin_of(bias, theirs[-1])
-            same = _match(twins_of(w, theirs, 0) + rest, theirs)
         else:
-            same = _match(tuple(map(twin_of, ours, theirs)), theirs)
+            same = pair_up(trace.below(node), (detached[twin],) if twin in detached else theirs)
         if not same:
             return node
 

@@ -19,7 +19,7 @@ from autograd.graph import dot_parts, held, order, scopes_of
 from autograd.op import Term
 from autograd.support.context import set_to
 from autograd.support.floats import number, quiet
-from autograd.support.hook import tracer
+from autograd.support.hook import DotParts, tracer
 from autograd.value import Value
 
 T = TypeVar("T")
@@ -89,7 +89,7 @@ class Trace:
         self.settings: list[tuple[Callable[[], object], object]] = []  # see `watched`
         self.lines: dict[Value, Line | None] = {}
         self._locate, self._leaves, self._edges = locate, 0, 0
-        self._factors: dict[Value, tuple[Sequence[Term], Sequence[Term], Term]] = {}
+        self._factors: dict[Value, DotParts] = {}
         self._varying: set[Value] = set()  # filled in by `varies`, up to `made[_sorted]`
         self._sorted = 0
 
@@ -98,7 +98,7 @@ class Trace:
         with self.recording():
             result = function(*arguments)
         self.shape, outputs = flatten(result)
-        self.outputs = [self.node(x) if isinstance(x, Value) else x for x in outputs]
+        self.outputs = list(map(self.node, outputs))
         self.places: dict[Any, int] = dict(zip(parameters, range(len(parameters)), strict=True))
         self.vectors = Vectors(self.places, {*self.inputs, *self.made})
         self.dots: dict[Value, tuple[Vector, Vector, Term]] = {}
@@ -119,7 +119,7 @@ class Trace:
     # What the engine reports. `hook.Tracer` says what each method is for.
 
     def record(self, node: Value) -> Value:
-        self._add(node)
+        self._add(node, len(node.operands))
         for x in node.operands:
             if type(x) is Input:
                 break
@@ -138,9 +138,9 @@ class Trace:
         self.of_inputs.add(node)
         return Input(node)
 
-    def record_dot(self, node: Value, ws: tuple[Term, ...], xs: tuple[Term, ...]) -> None:
-        self._add(node)
-        self._factors[node] = ws, xs, node.operands[-1]
+    def record_dot(self, node: Value, parts: DotParts) -> None:
+        self._add(node, 2 * len(parts[0]) + 1)
+        self._factors[node] = parts
 
     def wrap(self, leaf: Value, data: Any) -> Any:
         if not isinstance(data, Value):
@@ -166,8 +166,8 @@ class Trace:
     def write(self, node: Value) -> NoReturn:
         refuse("it assigns to .data")
 
-    def node(self, x: Value) -> Value:
-        return x.node if isinstance(x, Input) else x
+    def node(self, x: Any) -> Any:
+        return x.node if type(x) is Input else x
 
     def operands(self, items: tuple[Any, ...]) -> tuple[Any, ...]:
         for x in items:
@@ -206,9 +206,9 @@ class Trace:
         entries = np.fromiter(self.add_inputs(np.ravel(part).tolist()), object, np.size(part))
         return as_array(entries.reshape(np.shape(part))[()])
 
-    def _add(self, node: Value) -> None:
+    def _add(self, node: Value, edges: int) -> None:
         self.made.append(node)
-        self._edges += len(node.operands)
+        self._edges += edges
         if self._locate:
             self.lines[node] = users_line()
         if self._leaves + len(self.made) > MAX_NODES or self._edges > MAX_EDGES:
