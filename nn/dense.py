@@ -66,6 +66,9 @@ class Neuron(Module):
             else:
                 yield from find([(name, thing)])
 
+    def _extras(self) -> Iterator[tuple[str, Module | Entries]]:
+        return find({**vars(self), "w": None, "b": None}.items())
+
     def __repr__(self) -> str:
         g = self.activation if self.nonlin else "linear"
         name = g if isinstance(g, str) else getattr(g, "__name__", type(g).__name__)
@@ -156,7 +159,7 @@ class Layer(Module):
         shared = self.neurons[0].activation
         yield from find({"activation": shared, **vars(self), "neurons": None}.items())
         for j, neuron in enumerate(self.neurons):
-            for key, part in find({**vars(neuron), "w": None, "b": None}.items()):
+            for key, part in Neuron._extras(neuron):
                 if part is not shared:
                     yield f"neurons.{j}.{key}", part
 

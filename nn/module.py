@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from functools import cache, partial
 from itertools import chain
+from operator import countOf
 from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
@@ -152,6 +153,10 @@ class Module(metaclass=_NamesItsParts):
         """Yield, by key, the modules and the arrays of weights that this module holds itself."""
         return find(vars(self).items())
 
+    def _extras(self) -> Iterator[tuple[str, "Module | Entries"]]:
+        """Yield `_parts`, but for any weights that a neuron or a layer of them is built with."""
+        return self._parts()
+
     def _gather(self, found: list[Value], above: tuple[int, ...]) -> None:
         """Add the unfrozen weights. `above` guards against a part that refers to its holder."""
         gather(found, self._parts(), (*above, id(self)))
@@ -180,7 +185,7 @@ class Module(metaclass=_NamesItsParts):
 
     def _name_parts(self) -> None:
         """Give inner modules and weights the names that drawings show."""
-        for key, part in self._parts():
+        for key, part in self._extras():
             if isinstance(part, Module) and not part._scope_name:
                 last = key.rpartition(".")[2]
                 noun = part._noun or type(part).__name__
@@ -291,10 +296,9 @@ def _shape(thing: Any) -> tuple[int, ...] | None:
         return ()
     if not _is_sequence(thing) or not len(thing):
         return None
-    if isinstance(thing, np.ndarray) and set(map(type, thing.flat)) == {Parameter}:
-        return thing.shape
-    if set(map(type, thing)) == {Parameter}:
-        return (len(thing),)
+    items = thing.flat if isinstance(thing, np.ndarray) else thing
+    if 0 < len(items) == countOf(map(type, items), Parameter):
+        return thing.shape if isinstance(thing, np.ndarray) else (len(thing),)
     first = _shape(thing[0])
     if first is None or any(_shape(x) != first for x in thing):
         return None
