@@ -19,9 +19,9 @@ TARGETS = {
     "tagger": (1.0, 1),
     "tagger40": (1.0, 1),
     "dropout": (5.0, 3),
-    "mnist": (1.5, 5),
-    "lenet": (2.5, 5),
-    "sum": (0.8, 11),
+    "mnist": (1.5, 15),
+    "lenet": (2.5, 15),
+    "sum": (0.8, 51),
 }
 
 
@@ -47,17 +47,20 @@ def compare(name: str) -> None:
             runs[f"PyTorch, {threads} thread(s)"] = peers.pytorch_job(work, state, X, y, threads)
 
     results = peers.race(runs, rounds)
-    seconds, losses = results.pop("stepgrad")
+    own = results.pop("stepgrad")
+    losses = own.losses
     for peer, (_, theirs) in results.items():
         # Later on, rounding differences grow. With dropout, each side draws its own masks.
         tolerance = 0.05 if work.dropout else 1e-8
         np.testing.assert_allclose(theirs[:3], losses[:3], rtol=tolerance, err_msg=peer)
-    peer = min(results, key=results.__getitem__)
-    ratio = results[peer][0] / seconds
+    peer = min(results, key=lambda peer: own.against(results[peer]))
+    ratio = own.against(results[peer])
+    each = np.divide(results[peer].times, own.times)
     print(
-        f"{work.title:30}{work.epochs:3} epochs {seconds:6.2f} s   {peer:21}"
-        f"{results[peer][0]:6.2f} s {ratio:6.2f}× ({'meets' if ratio >= target else 'MISSES'} "
-        f"{target:g}×)   loss {losses[0]:.4f} → {losses[-1]:.4f}",
+        f"{work.title:30}{work.epochs:3} epochs {own.seconds:6.2f} s   {peer:21}"
+        f"{results[peer].seconds:6.2f} s {ratio:6.2f}× ({'meets' if ratio >= target else 'MISSES'} "
+        f"{target:g}×; rounds {each.min():.2f} to {each.max():.2f})   "
+        f"loss {losses[0]:.4f} → {losses[-1]:.4f}",
         flush=True,
     )
 

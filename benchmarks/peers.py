@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -29,8 +29,23 @@ def thread_counts() -> list[int]:
     return sorted({1, 2, min(os.cpu_count() or 1, 8)})
 
 
-def race(runs: dict[str, Run], rounds: int) -> dict[str, tuple[float, list[float]]]:
-    """Run the contenders in turn, and return the median time and the losses of each."""
+class Outcome(NamedTuple):
+    """A contender's time in each round, and its losses."""
+
+    times: list[float]
+    losses: list[float]
+
+    @property
+    def seconds(self) -> float:
+        return median(self.times)
+
+    def against(self, peer: "Outcome") -> float:
+        """Return the peer's time over ours, round by round, since a machine's speed drifts."""
+        return median(theirs / ours for ours, theirs in zip(self.times, peer.times, strict=True))
+
+
+def race(runs: dict[str, Run], rounds: int) -> dict[str, Outcome]:
+    """Run the contenders in turn."""
     times: dict[str, list[float]] = {name: [] for name in runs}
     losses = {}
     for _ in range(rounds):
@@ -39,7 +54,7 @@ def race(runs: dict[str, Run], rounds: int) -> dict[str, tuple[float, list[float
             gc.freeze()  # so that nobody's collector walks the others' objects
             seconds, losses[name] = run()
             times[name].append(seconds)
-    return {name: (median(times[name]), losses[name]) for name in runs}
+    return {name: Outcome(times[name], losses[name]) for name in runs}
 
 
 def _pairs(state: dict[str, Any]) -> list[tuple[Any, Any]]:

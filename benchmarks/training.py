@@ -54,7 +54,7 @@ def compare(name: str) -> None:
         runs["micrograd"] = peers.micrograd(*job, 1)
 
     results = peers.race(runs, ROUNDS)
-    losses = {peer: curve for peer, (_, curve) in results.items()}
+    losses = {peer: outcome.losses for peer, outcome in results.items()}
 
     best: dict[str, tuple[float, str]] = {}  # each peer at its best thread count
     for peer in runs:
@@ -63,7 +63,7 @@ def compare(name: str) -> None:
         np.testing.assert_allclose(
             losses[peer][:common], losses["stepgrad"][:common], rtol=tolerance, err_msg=peer
         )
-        step_time = results[peer][0] / (len(losses[peer]) * len(X) / work.batch)
+        step_time = results[peer].seconds / (len(losses[peer]) * len(X) / work.batch)
         entry, family = (step_time, peer), peer.split(",")[0]
         best[family] = min(entry, best.get(family, entry))
 
