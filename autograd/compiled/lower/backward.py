@@ -24,8 +24,10 @@ from autograd.support.floats import quiet
 from autograd.value import Value
 
 _NONE = np.empty(0, np.int32)
-# One use of a list of weights: an upstream, a slope for each weight, and the time step.
-_Use = tuple[int, Refs, int]
+# Rows of weights: a list for each neuron, or None for a lone parameter, and the last of each row.
+_Rows = tuple[tuple[Vector | None, ...], tuple[Operand, ...]]
+# One use of those: an upstream for each row, a slope for each column, and the time step.
+_Use = tuple[Refs, Refs, int]
 
 
 def lower_gradient(out: Forward, bundles: Bundles, trace: Trace) -> None:
@@ -64,8 +66,7 @@ class _Backward:
         self._one = out.refs[1.0]
         # What has arrived at each node, as upstream, slope, upstream, slope and so on.
         self._arrivals: dict[Operand, list[int]] = {}
-        # The uses of each list of weights: a neuron's weights and bias, or one parameter alone.
-        self._uses: dict[tuple[Vector | None, Operand], list[_Use]] = defaultdict(list)
+        self._uses: dict[_Rows, list[_Use]] = defaultdict(list)
 
     def lower(self, bundle: Bundle) -> None:
         """Pass the gradient of a bundle's results on to its operands."""
@@ -116,7 +117,7 @@ class _Backward:
             if x not in trained:
                 continue
             if x in parameters:
-                self._uses[None, x].append((u, (slope,), time))
+                self._uses[(None,), (x,)].append(((u,), (slope,), time))
             elif time and times.get(x, 0) < time:
                 earlier.append((x, u, slope))
             elif x in arrivals:
@@ -165,10 +166,9 @@ class _Backward:
         weights, (inputs, *_), biases = bundle.columns
         upstream = out.in_registers(upstream)
         one = out.in_registers((self._one,))
-        slopes = out.registers(inputs) + one
-        for row, bias, u in zip(weights, biases, upstream, strict=True):
-            if row in trained or bias in parameters:
-                self._uses[row, bias if bias in parameters else 0.0].append((u, slopes, out.time))
+        if not (trained.isdisjoint(weights) and parameters.isdisjoint(biases)):
+            last = tuple([bias if bias in parameters else 0.0 for bias in biases])
+            self._uses[weights, last].append((upstream, out.registers(inputs) + one, out.time))
         if not parameters.issuperset(trained.intersection(biases)):
             computed = [None if bias in parameters else bias for bias in biases]
             self.deliver(computed, upstream, (self._one,) * len(biases))
@@ -176,7 +176,7 @@ class _Backward:
             return
         if inputs.is_scalar:  # as in a penalty, dot(w, w)
             for row, u in zip(weights, upstream, strict=True):
-                self._uses[inputs, 0.0].append((u, out.registers(row) + one, out.time))
+                self._uses[(inputs,), (0.0,)].append(((u,), out.registers(row) + one, out.time))
         else:
             gains = out.weighted(weights, upstream, self._take_sums(inputs.items), transposed=True)
             self.deliver(inputs.items, gains, (self._one,) * len(gains))
@@ -199,13 +199,15 @@ class _Backward:
         out = self._out
         out.time = 0
         blocks = defaultdict(list)
-        for (vector, last), uses in self._uses.items():
+        for (vectors, last), uses in self._uses.items():
             upstreams, slopes, times = zip(*uses, strict=True)
-            targets = np.append(out.scalars(vector) if vector else _NONE, ~out.refs[last])
+            rows = [out.scalars(vector) if vector else _NONE for vector in vectors]
+            targets = np.column_stack([rows, np.invert(out.refs.of(last))])
             blocks[slopes, times].append((upstreams, targets))
-        for (slopes, times), rows in blocks.items():
-            upstreams, targets = zip(*rows, strict=True)
-            self._product(list(zip(*upstreams, strict=True)), slopes, times, np.array(targets))
+        for (slopes, times), parts in blocks.items():
+            upstreams, matrices = zip(*parts, strict=True)
+            joined = [tuple(chain(*use)) for use in zip(*upstreams, strict=True)]
+            self._product(joined, slopes, times, np.concatenate(matrices))
 
     def _product(
         self, upstreams: Sequence[Refs], slopes: Sequence[Refs], times: Refs, scalars: Indices

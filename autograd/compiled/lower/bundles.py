@@ -70,11 +70,11 @@ class Bundles:
 
     def _place(self, result: Operand, operands: Sequence[Operand]) -> tuple[int, int]:
         """Find a node's depth, and its time step: it exists in the rows where its operands do."""
-        depth, time = 0, 0
+        depths, depth, time = self._depths, 0, 0
         for x in operands:
-            if x in self._depths and self._depths[x] > depth:
-                depth = self._depths[x]
-        self._depths[result] = depth + 1
+            if x in depths and depths[x] > depth:
+                depth = depths[x]
+        depths[result] = depth + 1
         if self.times:
             time = self.times[result] = max(map(self.times.get, operands, repeat(0)))
         return depth, time
