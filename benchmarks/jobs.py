@@ -1,7 +1,7 @@
 """Time whole jobs, from building the model to the last epoch: `python benchmarks/jobs.py`.
 
-Name some of tagger, tagger40, dropout, mnist, lenet and sum to run only those. Each round builds,
-traces and lowers its model anew. Only the imports and the loading of the kernel are left out.
+Name some of `TARGETS` to run only those. Each round builds, traces and lowers its model anew. Only
+the imports and the loading of the kernel are left out.
 """
 
 import sys
@@ -15,13 +15,15 @@ from nets import JOBS, Work
 import nn
 
 # The peer's time over ours that each job is meant to reach, and how many rounds it is run.
-TARGETS = {
+TARGETS: dict[str, tuple[float | None, int]] = {
     "tagger": (1.0, 1),
     "tagger40": (1.0, 1),
     "dropout": (5.0, 3),
     "mnist": (1.5, 15),
     "lenet": (2.5, 15),
     "sum": (0.8, 51),
+    "standardized": (None, 7),
+    "class": (None, 7),
 }
 
 
@@ -56,10 +58,11 @@ def compare(name: str) -> None:
     peer = min(results, key=lambda peer: own.against(results[peer]))
     ratio = own.against(results[peer])
     each = np.divide(results[peer].times, own.times)
+    verdict = f"{'meets' if ratio >= target else 'MISSES'} {target:g}×; " if target else ""
     print(
         f"{work.title:30}{work.epochs:3} epochs {own.seconds:6.2f} s   {peer:21}"
-        f"{results[peer].seconds:6.2f} s {ratio:6.2f}× ({'meets' if ratio >= target else 'MISSES'} "
-        f"{target:g}×; rounds {each.min():.2f} to {each.max():.2f})   "
+        f"{results[peer].seconds:6.2f} s {ratio:6.2f}× "
+        f"({verdict}rounds {each.min():.2f} to {each.max():.2f})   "
         f"loss {losses[0]:.4f} → {losses[-1]:.4f}",
         flush=True,
     )

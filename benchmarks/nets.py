@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -77,6 +77,12 @@ def mnist(*shape: int) -> Callable[[], tuple[Any, Any]]:
     return load
 
 
+def standardized() -> tuple[Any, Any]:
+    """MNIST as PyTorch's tutorials scale it, which leaves no zeros to pass over."""
+    X, y = mnist(784)()
+    return (X - X.mean()) / X.std(), y
+
+
 def sentences(words: int, count: int = 1000, longest: int = 60) -> tuple[Any, Any]:
     """Draw lists of words by Zipf's law. A word's tag depends on it and on the word before."""
     rng = np.random.default_rng(0)
@@ -139,6 +145,18 @@ def lenet() -> nn.Module:
     )
 
 
+class OwnLeNet(nn.Module):
+    """LeNet-5 with a `forward` of the user's, whose trace is checked against an eager run."""
+
+    def __init__(self) -> None:
+        self.layers = list(lenet())
+
+    def forward(self, x: Any) -> Any:
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
+
 _HINGE = {"loss": "hinge", "optimizer": "SGD", "lr": 0.1, "weight_decay": 2e-4}
 # Those whose single updates are timed too.
 WORK = {
@@ -151,6 +169,8 @@ WORK = {
 }
 JOBS = {
     **WORK,
+    "standardized": replace(WORK["mnist"], title="784-128-10, standardized", data=standardized),
+    "class": replace(WORK["lenet"], title="LeNet-5 as a user's class", build=OwnLeNet),
     "tagger": tagging(5000),
     "tagger40": tagging(40),
     "dropout": Work("digits 64-32-10 with dropout", with_dropout, digits(64), 32, 50, dropout=0.2),

@@ -232,9 +232,9 @@ def _held(thing: Any) -> Iterator[Any]:
     if isinstance(thing, Array) or not (isinstance(thing, dict) or _is_sequence(thing)):
         yield thing
         return
-    items = thing.values() if isinstance(thing, dict) else getattr(thing, "flat", thing)
-    if not {float, int, Parameter}.issuperset(map(type, items)):
-        for item in items:
+    items = thing.values() if isinstance(thing, dict) else thing
+    if not {float, int, Parameter}.issuperset(map(type, getattr(items, "flat", items))):
+        for item in getattr(items, "flat", items):
             yield from _held(item)
 
 

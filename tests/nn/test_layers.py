@@ -1,6 +1,7 @@
 """Every layer against PyTorch with the same weights: values and gradients, eager and compiled."""
 
 import copy
+import math
 import pickle
 import random
 
@@ -272,3 +273,13 @@ def test_saturated_units_give_no_warning():
 def test_bad_input_is_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call()
+
+
+@pytest.mark.parametrize("sizes", [(1, 1, 1), (2, 3, 4), (3, 2, 5), (4, 4, 1)])
+def test_seeded_weights_are_those_of_one_draw_after_another(sizes):
+    random.seed(0)
+    layers = [nn.Linear(n, 1, init="he") for n in sizes] + [nn.Linear(4, 1, bias=False)]
+    ours = [p.data for layer in layers for p in layer.weight.flat] + [random.gauss(0, 1)]
+    random.seed(0)
+    expected = [random.gauss(0, math.sqrt(2 / n)) for n in sizes for _ in range(n)]
+    assert ours == expected + [random.uniform(-0.5, 0.5) for _ in range(4)] + [random.gauss(0, 1)]

@@ -11,6 +11,7 @@ import pytest
 import autograd
 import nn
 from autograd import Value
+from nn import parameter
 
 
 class Mixed(nn.Module):
@@ -191,3 +192,27 @@ def test_plain_values_given_to_a_neuron_are_listed_and_trained(make):
     twin = make()
     twin.load_state_dict(model.state_dict())
     assert [p.data for p in twin.parameters()] == pytest.approx([0.84, 1.68, 2.84])
+
+
+def test_a_module_that_an_array_starts_with_is_put_in_evaluation_mode():
+    model = nn.Sequential()
+    model.spare = np.array([nn.Dropout(), nn.Dropout()], dtype=object)
+    assert [part.training for part in model.eval().spare] == [False, False]
+
+
+@pytest.mark.parametrize("tie", ["none", "in one array", "across layers", "key ends with key"])
+def test_labels_come_out_the_same_in_one_pass_as_with_care(tie, monkeypatch):
+    def labels():
+        first, second = nn.Linear(2, 2), nn.Linear(2, 2)
+        if tie == "in one array":
+            first.weight[1, 1] = first.weight[0, 0]
+        elif tie == "across layers":
+            second.weight = first.weight
+        elif tie == "key ends with key":
+            second.weight = first.weight
+            first.inner = second
+        return [p.label for p in nn.Sequential(first, second).parameters()]
+
+    quick = labels()
+    monkeypatch.setattr(parameter, "_give_plain_labels", lambda weights: False)
+    assert quick == labels() and len(set(quick)) == len(quick)

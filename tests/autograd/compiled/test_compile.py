@@ -1,11 +1,14 @@
 """The compiled path gives what eager `backward` gives."""
 
+import itertools
 import math
 import operator
+import random
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import torch
 
 import autograd
 import nn
@@ -13,7 +16,7 @@ from autograd import Op, Value, compile, dot, grad, ops, pick, total
 from autograd.compiled import lookup
 from autograd.compiled.lower import tape
 from autograd.compiled.program import Program
-from autograd.compiled.run import machine
+from autograd.compiled.run import codes, machine, team
 from autograd.support.floats import quiet
 
 
@@ -176,14 +179,110 @@ def test_a_loss_that_ignores_the_parameters():
     assert w.grad == 0
 
 
-def test_threads_and_fewer_lanes_give_the_same(monkeypatch):
+@pytest.fixture(params=["rows", "neurons", "no helpers"])
+def threads(request, monkeypatch):
+    """Have three threads split even a small job: by its rows, or inside its large instructions."""
+    monkeypatch.setattr(team, "CORES", 3)
     monkeypatch.setattr(machine, "_WORK_FOR_A_THREAD", 10)
-    monkeypatch.setattr(machine, "_WORK_FOR_A_PARAMETER", 0)
+    monkeypatch.setattr(machine, "_WORK_FOR_A_PARAMETER", 0 if request.param == "rows" else 10**9)
+    monkeypatch.setattr(machine, "_IMPATIENCE", 1)
+    if request.param == "no helpers":  # as on a busy machine, or after a fork
+        monkeypatch.setattr(team, "serve", lambda *_: None)
+
+
+def test_threads_and_fewer_lanes_give_the_same(threads, monkeypatch):
     monkeypatch.setattr(machine, "_WORK_FOR_A_CALL", 10_000)
     monkeypatch.setattr(tape, "_MEMORY", 1)
     model = nn.MLP(5, [7, 2], activation="tanh")
     X, y = normal(203, 5), normal(203, 2)
     assert_matches_eager(lambda x, y: nn.sse(model(x), y), model.parameters(), X, y)
+
+
+def with_zeros(rows, columns, share):
+    """Keep this share of the numbers, and none in every third column."""
+    X = normal(rows, columns) * (np.random.default_rng(0).random((rows, columns)) < share)
+    X[:, ::3] = 0
+    return X
+
+
+@pytest.mark.parametrize(("rows", "share"), [(1, 0.2), (13, 0.2), (64, 0.2), (70, 0.2), (40, 1)])
+@pytest.mark.parametrize("by_columns", [False, True])
+def test_a_wide_layer_on_inputs_that_are_mostly_zero(threads, rows, share, by_columns):
+    X, V = with_zeros(rows, 301, share), normal(75, 301) / 9
+    W = nn.Parameter(V.T if by_columns else V)
+    weights = list(W.flat)[:-5]  # the last are not trained
+    step = compile(lambda x: np.tanh(x @ W if by_columns else W @ x).sum(), weights)
+    W_torch = torch.tensor(W.data, requires_grad=True)
+    loss = torch.tanh(torch.tensor(X) @ (W_torch if by_columns else W_torch.T)).sum() / rows
+    loss.backward()
+    assert step(X) == pytest.approx(loss.item(), rel=1e-12)
+    expected = np.append(W_torch.grad.ravel()[:-5], np.zeros(5))
+    np.testing.assert_allclose(W.grad.ravel(), expected, rtol=1e-10, atol=1e-13)
+
+
+@pytest.mark.parametrize("share", [0.2, 1])
+def test_a_weight_that_a_wide_layer_holds_twice(threads, share):
+    layer = nn.Linear(200, 96)
+    layer.weight[48:] = layer.weight[:48]
+    X, scales = with_zeros(20, 200, share), normal(96)
+    assert_matches_eager(lambda x: dot(layer(x), scales).tanh(), layer.parameters(), X)
+
+
+def test_two_threads_never_add_to_one_gradient():
+    def is_shared(layer):
+        f, sample = lambda x: total(layer(x)), [normal(200)]
+        code, _, records, *_ = Program(f, [sample], layer.parameters(), gradient=True).tape.packed
+        [record] = code[code[:, 0] == codes.REDUCE, 6]
+        return records[record + 2]
+
+    layer = nn.Linear(200, 96)
+    assert is_shared(layer)
+    layer.weight[95, 7] = layer.weight[0, 0]
+    assert not is_shared(layer)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("where", ["weight", "upstream"])
+def test_a_zero_times_an_inf_is_a_nan_in_a_wide_layer_too(threads, where):
+    layer, X, scales = nn.Linear(200, 96), with_zeros(9, 200, 0.2), normal(96)
+    if where == "weight":
+        layer.weight[90, 3].data = math.inf
+    else:
+        scales[90] = math.inf
+    assert_matches_eager(lambda x: dot(layer(x), scales) ** 2, layer.parameters(), X)
+    assert math.isnan(layer.weight[90, 0].grad)
+
+
+def test_threads_train_as_one_does_and_the_same_each_time(threads, monkeypatch):
+    X, y = with_zeros(100, 200, 0.3), normal(100)
+
+    def weights():
+        random.seed(0)
+        model = nn.MLP(200, [70, 1], activation="tanh")
+        nn.fit(model, X, y, epochs=5, batch_size=48, seed=0, progress=False)
+        return [p.data for p in model.parameters()]
+
+    first, second = weights(), weights()
+    monkeypatch.setattr(team, "CORES", 1)
+    assert first == second == pytest.approx(weights(), rel=1e-7, abs=1e-10)
+
+
+def test_a_bad_index_is_found_in_any_threads_rows(threads):
+    weights = [Value(1.0), Value(2.0)]
+    with pytest.raises(ValueError, match="row 90 "):
+        compile(lambda i: pick(weights, i) ** 2, weights)([0] * 90 + [2] + [1] * 9)
+
+
+@pytest.mark.parametrize("also_used", [False, True])
+def test_pooling_after_a_relu_at_ties_and_closed_gates(also_used):
+    weights = [Value(1.0) for _ in range(3)]
+
+    def f(x):
+        h = [(w * v).relu() for w, v in zip(weights, x, strict=True)]
+        return autograd.largest(h) + (h[1] if also_used else 0)
+
+    X = np.array(list(itertools.product([-2.0, -1.0, 0.0, 1.0, 2.0], repeat=3)))
+    assert_matches_eager(f, weights, X)
 
 
 def test_several_threads_may_compile_at_once():

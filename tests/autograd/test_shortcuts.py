@@ -1,0 +1,89 @@
+"""The shortcuts in support/ make the very nodes that the engine's plain way makes."""
+
+import copy
+import math
+import operator
+import pickle
+
+import numpy as np
+import pytest
+
+import autograd
+from autograd import Value, dot, ops, scope
+from autograd.support.bulk import new_leaves
+from autograd.support.factors import Factors
+
+
+def fields(node):
+    def mark(x):
+        if isinstance(x, tuple):
+            return [mark(item) for item in x]
+        return repr(x) if isinstance(x, float) else id(x)
+
+    return {name: mark(getattr(node, name)) for name in Value.__slots__}
+
+
+def test_new_leaves():
+    with scope("part"):
+        assert [*map(fields, new_leaves(Value, [1.5, 2]))] == [fields(Value(1.5)), fields(Value(2))]
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("other", [Value(0.5), 2, 0.0, np.float32(0.5), True, 1e308, math.nan])
+@pytest.mark.parametrize(
+    ("sign", "op"),
+    [
+        (operator.add, ops.add),
+        (operator.sub, ops.sub),
+        (operator.mul, ops.mul),
+        (operator.truediv, ops.div),
+        (operator.pow, ops.power),
+    ],
+)
+def test_operators(sign, op, other):
+    x = Value(-8.0)
+    with scope("part"):
+        assert fields(sign(x, other)) == fields(op(x, other))
+        assert fields(sign(other, x)) == fields(op(other, x))
+
+
+A, B, C = Value(0.1), Value(-0.7), Value(3.0)
+
+
+@pytest.mark.parametrize("bias", [C, 0.25, 1, np.float64(2)])
+@pytest.mark.parametrize("xs", [[B, C], [0.3, 0.9], [1, np.float32(2)]])
+@pytest.mark.parametrize("ws", [[A, B], [A, 0.5], [0.5, A], [A, 2]])
+def test_factors(ws, xs, bias):
+    with scope("part"):
+        made = Factors(ws).dot(Factors(xs), bias)
+        assert type(made) is Value and fields(made) == fields(dot(ws, xs, bias))
+
+
+def test_factors_of_plain_numbers_give_a_float():
+    assert Factors([1.0, 2.0]).dot(Factors([3.0, 4.0]), 0.5) == 11.5
+
+
+def test_factors_refuse_and_warn_as_dot_does():
+    with pytest.raises(ValueError, match="equal lengths"):
+        Factors([A, B]).dot(Factors([1.0]))
+    with pytest.raises(TypeError, match="real number"):
+        Factors([A, "1"]).dot(Factors([1.0] * 2))
+    with pytest.warns(RuntimeWarning, match="gave inf"):
+        Factors([C]).dot(Factors([1e308]))
+
+
+def test_a_traced_dot_can_be_differentiated_and_is_a_whole_node_afterwards():
+    ws, kept = [Value(2.0), Value(-1.0)], []
+
+    def f(x):
+        x = autograd.array(x)
+        kept.append(z := Factors(ws).dot(Factors(x), 0.5))
+        return autograd.grad(z**2, ws[0])
+
+    with pytest.warns(RuntimeWarning, match="kept"):
+        step = autograd.compile(f, ws)
+        assert step([[1.0, 3.0], [2.0, 1.0]]) == (2 * -0.5 * 1 + 2 * 3.5 * 2) / 2
+    assert [w.grad for w in ws] == [(2 + 8) / 2, (6 + 4) / 2]
+    for twin in copy.deepcopy(kept[0]), pickle.loads(pickle.dumps(kept[0])):
+        twin.backward()
+        assert [w.grad for w in twin.operands[:2]] == [5 + 1, 5 + 3]
