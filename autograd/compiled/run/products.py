@@ -25,10 +25,10 @@ from autograd.compiled.run.simd import (
 from autograd.compiled.run.team import share_of, shared
 
 _BROAD = 32 if REGISTER == 8 else CHUNK  # four sums of this many lanes fill half the registers
-_USES = 16  # of a matrix, such as the places of a kernel, that stay in the second-level cache
-_TERMS = 256  # of a weighted sum that are listed at a time
-_WIDE = 48  # the products for each number, from which it pays to look for zeros
 _BAND = 48  # columns that stay in the first-level cache while all the rows pass
+_USES = 16  # uses of a matrix, such as a kernel's places, that stay in the second-level cache
+_TERMS = 256  # a weighted sum is done in pieces of this many terms, which are listed on the stack
+_WIDE = 48  # looking for zeros pays if each number goes into this many products
 _load_four, _load, _splat = loader(4), loader(REGISTER), splatter(REGISTER)
 _room_for_terms = scratch(types.int32, _TERMS)
 
