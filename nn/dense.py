@@ -66,7 +66,7 @@ class Neuron(Module):
             else:
                 yield from find([(name, thing)])
 
-    def _extras(self) -> Iterator[tuple[str, Module | Entries]]:
+    def _parts_beside_w_and_b(self) -> Iterator[tuple[str, Module | Entries]]:
         return find({**vars(self), "w": None, "b": None}.items())
 
     def __repr__(self) -> str:
@@ -146,20 +146,20 @@ class Layer(Module):
         """The neurons' weights are saved as one matrix, like `Linear`'s."""
         yield "weight", np.array([np.fromiter(neuron.w, object) for neuron in self.neurons])
         yield "bias", np.array([neuron.b for neuron in self.neurons], dtype=object)
-        yield from self._extras()
+        yield from self._parts_beside_w_and_b()
 
     def _gather(self, found: list[Value], above: tuple[int, ...]) -> None:
         """They are listed neuron by neuron, as in micrograd."""
         for neuron in self.neurons:
             found += unfrozen([*neuron.w, neuron.b])
-        gather(found, self._extras(), (*above, id(self)))
+        gather(found, self._parts_beside_w_and_b(), (*above, id(self)))
 
-    def _extras(self) -> Iterator[tuple[str, Module | Entries]]:
+    def _parts_beside_w_and_b(self) -> Iterator[tuple[str, Module | Entries]]:
         """Yield the weights of a learned activation, and those that a subclass added."""
         shared = self.neurons[0].activation
         yield from find({"activation": shared, **vars(self), "neurons": None}.items())
         for j, neuron in enumerate(self.neurons):
-            for key, part in Neuron._extras(neuron):
+            for key, part in Neuron._parts_beside_w_and_b(neuron):
                 if part is not shared:
                     yield f"neurons.{j}.{key}", part
 

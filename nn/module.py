@@ -153,8 +153,8 @@ class Module(metaclass=_NamesItsParts):
         """Yield, by key, the modules and the arrays of weights that this module holds itself."""
         return find(vars(self).items())
 
-    def _extras(self) -> Iterator[tuple[str, "Module | Entries"]]:
-        """Yield `_parts`, but for any weights that a neuron or a layer of them is built with."""
+    def _parts_beside_w_and_b(self) -> Iterator[tuple[str, "Module | Entries"]]:
+        """Yield `_parts`. Neurons leave out their own weights, which take long to list."""
         return self._parts()
 
     def _gather(self, found: list[Value], above: tuple[int, ...]) -> None:
@@ -185,7 +185,7 @@ class Module(metaclass=_NamesItsParts):
 
     def _name_parts(self) -> None:
         """Give inner modules and weights the names that drawings show."""
-        for key, part in self._extras():
+        for key, part in self._parts_beside_w_and_b():
             if isinstance(part, Module) and not part._scope_name:
                 last = key.rpartition(".")[2]
                 noun = part._noun or type(part).__name__

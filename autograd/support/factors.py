@@ -38,25 +38,26 @@ class Factors:
     def dot(self, other: "Factors", bias: Any = 0.0) -> Any:
         """Make the node that `autograd.dot(self, other, bias)` makes."""
         b = bias._data if isinstance(bias, Value) else bias
-        if self._has_node and self._size == other._size and type(b) is float:
-            out = sum(map(mul, self._numbers, other._numbers), b)
-            if isfinite(out):
-                trace = tracer.get()
-                node: Any = object.__new__(_TracedDot if trace else Value)
-                node._data = node._out = out
-                node.op, node.grad, node.label, node._scope = ops.dot, 0.0, "", scopes.current.get()
-                if trace:
-                    parts = self._operands, other._operands, trace.node(bias)
-                    node._parts = parts, (self._numbers, other._numbers, b)
-                    trace.record_dot(node, parts)
-                else:
-                    node.operands = _joined(self._operands, other._operands, bias)
-                    node._inputs = _joined(self._numbers, other._numbers, b)
-                return node
-        return dot(self._given, other._given, bias)  # it converts, warns, or says what is wrong
+        is_plain = self._has_node and self._size == other._size and type(b) is float
+        if not (is_plain and isfinite(out := sum(map(mul, self._numbers, other._numbers), b))):
+            return dot(self._given, other._given, bias)  # it converts, warns, or says what is wrong
+        trace = tracer.get()
+        parts = self._operands, other._operands, trace.node(bias) if trace else bias
+        node: Value
+        if trace and trace.is_pure:
+            node = object.__new__(_LazyDot)
+            node._parts = parts, (self._numbers, other._numbers, b)
+        else:
+            node = object.__new__(Value)
+            node.operands, node._inputs = _joined(*parts), _joined(self._numbers, other._numbers, b)
+        node._data = node._out = out
+        node.op, node.grad, node.label, node._scope = ops.dot, 0.0, "", scopes.current.get()
+        if trace:
+            trace.record_dot(node, parts)
+        return node
 
 
-class _TracedDot(Value):
+class _LazyDot(Value):
     """A trace is given a dot's lists, so its long tuples are made only if something asks."""
 
     __slots__ = ("_parts",)

@@ -19,6 +19,8 @@ DotParts = tuple[Sequence[Any], Sequence[Any], Any]  # weights, inputs and bias
 class Tracer(Protocol):
     """What the engine tells a trace. Any of these may raise `TraceError`."""
 
+    is_pure: bool  # whether none of the user's code runs, so that nobody else sees the nodes
+
     def record(self, node: Value) -> Value:
         """An op made `node`. Return what the caller is to get."""
 

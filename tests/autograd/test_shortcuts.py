@@ -1,15 +1,13 @@
 """The shortcuts in support/ make the very nodes that the engine's plain way makes."""
 
-import copy
 import math
 import operator
-import pickle
 
 import numpy as np
 import pytest
 
-import autograd
 from autograd import Value, dot, ops, scope
+from autograd.compiled.trace.tracer import Trace
 from autograd.support.bulk import new_leaves
 from autograd.support.factors import Factors
 
@@ -72,18 +70,10 @@ def test_factors_refuse_and_warn_as_dot_does():
         Factors([C]).dot(Factors([1e308]))
 
 
-def test_a_traced_dot_can_be_differentiated_and_is_a_whole_node_afterwards():
-    ws, kept = [Value(2.0), Value(-1.0)], []
-
+@pytest.mark.parametrize("is_pure", [False, True])
+def test_factors_in_a_trace(is_pure):
     def f(x):
-        x = autograd.array(x)
-        kept.append(z := Factors(ws).dot(Factors(x), 0.5))
-        return autograd.grad(z**2, ws[0])
+        return [Factors([A, B]).dot(Factors(x), x[0]), dot([A, B], x, x[0])]
 
-    with pytest.warns(RuntimeWarning, match="kept"):
-        step = autograd.compile(f, ws)
-        assert step([[1.0, 3.0], [2.0, 1.0]]) == (2 * -0.5 * 1 + 2 * 3.5 * 2) / 2
-    assert [w.grad for w in ws] == [(2 + 8) / 2, (6 + 4) / 2]
-    for twin in copy.deepcopy(kept[0]), pickle.loads(pickle.dumps(kept[0])):
-        twin.backward()
-        assert [w.grad for w in twin.operands[:2]] == [5 + 1, 5 + 3]
+    made, plain = Trace(f, [np.array([1.0, 3.0])], [A, B], is_pure=is_pure).outputs
+    assert fields(made) == fields(plain)

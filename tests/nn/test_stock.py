@@ -1,7 +1,7 @@
 """Only a model and a loss that run none of the user's code go without the check of their trace."""
 
 import random
-from functools import wraps
+from functools import partial, wraps
 
 import numpy as np
 import pytest
@@ -62,10 +62,26 @@ def test_a_loss_of_the_users_is_checked():
         nn.fit(nn.Linear(3, 3), X, Y, loss=lambda z, y: noisy(nn.mse(z, y)), progress=False)
 
 
-def test_a_replaced_method_is_checked(monkeypatch):
-    monkeypatch.setattr(nn.Flatten, "forward", lambda self, x: noisy(x))
+@pytest.mark.parametrize(
+    "method", [lambda self, x: noisy(x), staticmethod(noisy), partial(noisy), Noisy(3, 3)]
+)
+def test_a_replaced_method_is_checked(method, monkeypatch):
+    monkeypatch.setattr(nn.Flatten, "forward", method)
     with pytest.raises(autograd.TraceError):
         nn.fit(nn.Sequential(nn.Linear(3, 3), nn.Flatten()), X, Y, progress=False)
+
+
+def test_an_activation_that_was_added_by_name_is_checked(monkeypatch):
+    monkeypatch.setitem(nn.activations.BY_NAME, "noisy", noisy)
+    with pytest.raises(autograd.TraceError):
+        nn.fit(nn.MLP(3, [4, 3], activation="noisy"), X, Y, progress=False)
+
+
+def test_the_users_code_gets_plain_values_from_a_layer():
+    kinds = set()
+    model = nn.Sequential(nn.Linear(3, 3), lambda h: (kinds.update(map(type, h)), h)[1])
+    nn.fit(model, X, Y, progress=False)
+    assert kinds == {autograd.Value}
 
 
 def test_code_that_a_hook_puts_in_is_checked():
@@ -86,6 +102,7 @@ def stock_models():
     for pool_1d, pool_2d in pools:
         yield nn.Sequential(nn.Conv1d(1, 3, 3, padding=1), pool_1d(4), nn.Flatten()), (1, 4)
         yield nn.Sequential(nn.Conv2d(1, 3, 2), nn.ReLU(), pool_2d(2), nn.Flatten()), (3, 3)
+    yield nn.Sequential(nn.Neuron(3), nn.Layer(1, 3)), (3,)
     yield nn.Ensemble([nn.Linear(3, 3), nn.MLP(3, [3])]), (3,)
 
 

@@ -24,7 +24,7 @@ from autograd.support.floats import quiet
 from autograd.value import Value
 
 _NONE = np.empty(0, np.int32)
-# Rows of weights: a list for each neuron, or None for a lone parameter, and the last of each row.
+# Rows of a matrix: each neuron's weights, and the biases. A lone parameter is a bias with None.
 _Rows = tuple[tuple[Vector | None, ...], tuple[Operand, ...]]
 # One use of those: an upstream for each row, a slope for each column, and the time step.
 _Use = tuple[Refs, Refs, int]
@@ -60,7 +60,7 @@ def _trained(bundles: Bundles, trace: Trace) -> set[Operand]:
 class _Backward:
     def __init__(self, out: Forward, bundles: Bundles, trace: Trace) -> None:
         self._out, self._times = out, bundles.times
-        self._parameters: set[Operand] = set(trace.loose)  # but for those in vectors alone
+        self._parameters: set[Operand] = set(trace.loose)  # the rest come as vectors
         self._parameter_count = len(trace.parameters)
         self._trained = _trained(bundles, trace)
         self._one = out.refs[1.0]
@@ -102,7 +102,7 @@ class _Backward:
         return tuple(next(sums[len(pairs)]) for pairs in arrivals)
 
     def _sums(self, arrivals: list[list[int]]) -> Refs:
-        """Do so for nodes that have the same number of arrivals."""
+        """Return Σ upstream × slope for nodes that have the same number of arrivals."""
         columns = list(zip(*arrivals, strict=True))
         upstreams, slopes, emit = columns[::2], columns[1::2], self._out.emit
         if set(chain(*slopes)) == {self._one}:

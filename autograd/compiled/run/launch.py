@@ -17,9 +17,9 @@ from autograd.compiled.run.team import share_of, shared
 def _take_in(part: int, parts: int, weights: Floats, scalars: Floats, outcomes: Floats) -> None:
     """Copy the weights to the first scalars, and count the scalars that are not finite."""
     start, end = share_of(part, parts, len(scalars), CHUNK)
-    source, target, faults = pointer(weights), pointer(scalars), 0
-    for k in range(start, min(end, len(weights))):
-        target[k] = source[k]
+    source, target, faults = weights[start:end], pointer(scalars), 0
+    for k in range(len(source)):
+        target[start + k] = source[k]
         faults += not abs(source[k]) < math.inf
     for k in range(max(start, len(weights)), end):
         faults += not abs(target[k]) < math.inf

@@ -14,8 +14,9 @@ from autograd.compiled.run.codes import ROWS_TOGETHER
 # fetch a weight and hand back its gradient.
 _WORK_FOR_A_THREAD, _WORK_FOR_A_PARAMETER = 500_000, 8
 _WORK_FOR_A_CALL = 500_000_000  # single multiply-adds; Ctrl-C is seen between calls
-# A helper waits for about a fifth of the time of a call. Longer would starve other programs.
-_IMPATIENCE = 50
+# An idle helper looks for a part once for this much work in a call, which takes about a fifth of
+# the call's time, and then leaves. To stay longer would slow other programs.
+_WORK_FOR_A_LOOK = 50
 NO_RESULTS = np.empty((0, 0))
 
 
@@ -78,7 +79,7 @@ class Machine:
         for k in range(1, self.threads):
             if k not in self._helpers or self._helpers[k].done():
                 self._helpers[k] = self._pool.submit(
-                    self._serve, self.board, k, work // _IMPATIENCE
+                    self._serve, self.board, k, work // _WORK_FOR_A_LOOK
                 )
         if parts > len(self._memories):
             self._memories = _aligned(parts, self._size)

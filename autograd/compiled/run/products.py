@@ -1,7 +1,9 @@
 """The kernel's sums of products, where a net spends its time. Tiles keep the sums in registers."""
 
 from collections.abc import Callable
+from typing import Any
 
+import numpy as np
 from numba import types
 
 from autograd.compiled.run import codes as c
@@ -165,7 +167,8 @@ def reduce(
     alive: Pointer,
 ) -> None:
     """Add upstreams ⊗ slopes, summed over uses and samples, to the parameters' gradients."""
-    height, width, times = record[0] + 0, record[1] + 0, offset(record, 3)
+    sizes: Any = np.intp(record[0]), np.intp(record[1])  # as wide as the steps, for `sides`
+    (height, width), times = sizes, offset(record, 3)
     rows, columns = height + -height % c.REDUCE_ROWS, width + -width % c.REDUCE_COLUMNS
     span = rows + columns
     uses, n = size // span, alive[times[0]]

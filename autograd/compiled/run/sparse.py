@@ -37,7 +37,7 @@ def _lanes(memory: Pointer, slot: int, n: int, factor: float) -> int:
     bits = 0
     for i in range(0, n, CHUNK):
         bits |= not_zero(factor * load(memory, slot + i)) << i
-    return bits & ~(-2 << (n - 1))
+    return bits & ~(-2 << (n - 1))  # the lowest n bits, without a shift by 64
 
 
 @helper
@@ -66,7 +66,7 @@ def pays(memory: Pointer, sparse: Side, dense: Side, n: int) -> bool:
         if allowed < 0:
             return False
     for j in range(width):  # noqa: SIM110 (Numba has no `all`)
-        if _lanes(memory, dense_slots[j], n, 0.0):
+        if _lanes(memory, dense_slots[j], n, 0.0):  # 0 · x is 0, unless x is an inf or a nan
             return False
     return True
 

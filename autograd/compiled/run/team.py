@@ -103,7 +103,12 @@ def shared(function: Callable[..., None]) -> Any:
             inner = ir.IRBuilder(entry.append_basic_block())
             loaded = inner.load(inner.inttoptr(entry.args[2], stored.type))
             arguments = [*entry.args[:2], *cgutils.unpack_tuple(inner, loaded)]
-            context.call_internal_no_propagate(inner, target.fndesc, target.signature, arguments)
+            status, _ = context.call_internal_no_propagate(
+                inner, target.fndesc, target.signature, arguments
+            )
+            with inner.if_then(status.is_error):  # out of memory: never go on without this part
+                nothing = ir.FunctionType(ir.VoidType(), [])
+                inner.call(cgutils.get_or_insert_function(builder.module, nothing, "llvm.trap"), [])
             inner.ret_void()
             both = [builder.ptrtoint(x, _INT) for x in (entry, stored)]
             return context.make_tuple(builder, pair, both)

@@ -45,7 +45,7 @@ def checked_trace(
 
     `is_pure` says that it is known to make the same graph on every call, so they are not needed.
     """
-    trace = _trace(function, samples[0], parameters, seed=0)
+    trace = _trace(function, samples[0], parameters, seed=0, is_pure=is_pure)
     if gradient and len(trace.outputs) != 1:
         raise ValueError(f"a loss must be one number, but it has the shape {trace.shape}")
     if not trace.outputs:
@@ -135,11 +135,11 @@ def _first_stray(trace: Trace, eager: Result) -> Value | None:
 
 
 def _trace(
-    function: Function, sample: Sample, weights: Sequence[Value], seed: int, *, locate: bool = False
+    function: Function, sample: Sample, weights: Sequence[Value], seed: int, **options: bool
 ) -> Trace:
     try:
         with drawing_from(np.random.default_rng(seed)):
-            return Trace(function, sample, weights, locate=locate)
+            return Trace(function, sample, weights, **options)
     except (TraceError, MemoryError):
         raise
     except Exception as error:

@@ -78,8 +78,9 @@ class Trace:
         parameters: Sequence[Value],
         *,
         locate: bool = False,
+        is_pure: bool = False,
     ) -> None:
-        self.parameters = parameters
+        self.parameters, self.is_pure = parameters, is_pure
         self.inputs: list[Value] = []  # the sample's numbers, then any noise
         self.made: list[Value] = []  # every node made while recording, oldest first
         self.of_inputs: set[Value] = set()  # the nodes that depend on inputs and constants alone

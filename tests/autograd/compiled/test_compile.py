@@ -185,7 +185,7 @@ def threads(request, monkeypatch):
     monkeypatch.setattr(team, "CORES", 3)
     monkeypatch.setattr(machine, "_WORK_FOR_A_THREAD", 10)
     monkeypatch.setattr(machine, "_WORK_FOR_A_PARAMETER", 0 if request.param == "rows" else 10**9)
-    monkeypatch.setattr(machine, "_IMPATIENCE", 1)
+    monkeypatch.setattr(machine, "_WORK_FOR_A_LOOK", 1)
     if request.param == "no helpers":  # as on a busy machine, or after a fork
         monkeypatch.setattr(team, "serve", lambda *_: None)
 
