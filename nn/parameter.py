@@ -1,7 +1,8 @@
 """`Parameter`: a weight that a model learns, and the label that drawings give it."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,9 @@ class Parameter(Value):
     Unless you give it a label, its model gives it one that no other weight of the model has.
     """
 
-    __slots__ = ("_default_label", "_frozen", "_key")
+    # Its label is `_head + _tail`, so that a net's weights share a few strings.
+    __slots__ = ("_default_label", "_frozen", "_key", "_tail")
+    _head: Any = vars(Value)["label"]  # the slot that the property below hides
 
     def __new__(cls, data: Any = 0.0, label: str = "", *_: Any, **__: Any) -> Any:
         # A subclass may take other arguments.
@@ -34,16 +37,28 @@ class Parameter(Value):
         return wrap(np.fromiter(entries, object).reshape(given.shape))
 
     def __init__(self, data: Any, label: str = "") -> None:
+        self._frozen, self._tail = False, ""
+        self._key = self._default_label = ""  # its array's key in `state_dict`, and its own `_head`
         Value.__init__(self, data, (), "", label)
-        self._frozen = False
-        self._key = self._default_label = ""  # its array's key in `state_dict`, and its own label
+
+    @property
+    def label(self) -> Any:
+        """Its name in drawings."""
+        return self._head + self._tail if self._tail else self._head
+
+    @label.setter
+    def label(self, label: str) -> None:
+        if tail := getattr(self, "_tail", ""):  # a released pickle has none
+            self._default_label += tail
+        self._head, self._tail = label, ""
 
 
 def new_parameters(data: Iterable[float]) -> list[Parameter]:
     """Make a `Parameter` of each number, faster than by calling the class, which takes arrays."""
     made = new_leaves(Parameter, data)
     for p in made:
-        p._frozen, p._key, p._default_label = False, "", ""
+        p._frozen = False
+        p._head = p._tail = p._key = p._default_label = ""
     return made
 
 
@@ -57,11 +72,16 @@ def unfrozen(weights: list[Any]) -> list[Any]:
 
 def subscripts(shape: Sequence[int], stem: str = "") -> list[str]:
     """Write each place in an array after `stem`: w[0,0], w[0,1]..., or just w for one number."""
-    places, before = [stem], "["
+    return [head + tail for head, tail in _halves(shape, stem)]
+
+
+def _halves(shape: Sequence[int], stem: str) -> Iterator[tuple[str, str]]:
+    """Yield each subscript in two pieces: one that its row shares, and one that its column does."""
+    heads, tails, before = [stem], [""], "["
     for axis, size in enumerate(shape, 1):
-        indices = [f"{before}{i}{']' * (axis == len(shape))}" for i in range(size)]
-        places, before = [place + index for place in places for index in indices], ","
-    return places
+        heads = [head + tail for head in heads for tail in tails]
+        tails, before = [f"{before}{i}{']' * (axis == len(shape))}" for i in range(size)], ","
+    return product(heads, tails)
 
 
 def give_labels(weights: Mapping[str, Entries]) -> None:
@@ -77,13 +97,13 @@ def _give_plain_labels(weights: Mapping[str, Entries]) -> bool:
     for key, array in weights.items():
         keys.add(key)
         inner = ""  # the key that the last weight had in a part of this model
-        for p, label in zip(array.flat, subscripts(array.shape, _shorten(key)), strict=True):
-            if type(p) is not Parameter or p.label is not p._default_label:
+        for p, (head, tail) in zip(array.flat, _halves(array.shape, _shorten(key)), strict=True):
+            if type(p) is not Parameter or p._head != p._default_label:
                 return False
             if p._key is not inner and ((inner := p._key) in keys or not key.endswith(inner)):
                 return False
-            p._key = key
-            p.label = p._default_label = label
+            p._key, p._tail = key, tail
+            p._head = p._default_label = head
     return True
 
 
@@ -93,6 +113,8 @@ def _give_labels_around_others(weights: Mapping[str, Entries]) -> None:
     taken: set[str] = set()
     for key, array in weights.items():
         for p, label in zip(array.flat, subscripts(array.shape, _shorten(key)), strict=True):
+            if isinstance(p, Parameter):
+                p.label = p.label  # which joins the pieces of `_default_label` too
             if not isinstance(p, Parameter) or (p.label and p.label != p._default_label):
                 taken.add(getattr(p, "label", ""))
             elif p in proposed:  # a tied weight goes by its first key

@@ -12,12 +12,12 @@ Leaf = TypeVar("Leaf", bound=Value)
 
 
 def new_leaves(kind: type[Leaf], numbers: Iterable[float]) -> list[Leaf]:
-    """Make a leaf of this class for each number, as `Value.__init__` would."""
+    """Make a leaf of this class for each number, as `Value.__init__` would, but for its label."""
     leaves, scope, new = [], scopes.current.get(), object.__new__
     for x in numbers:
         leaf = new(kind)
         leaf._data = leaf._out = x if type(x) is float else number(x)
-        leaf.grad, leaf.label, leaf._scope = 0.0, "", scope
+        leaf.grad, leaf._scope = 0.0, scope
         leaf.op, leaf.operands, leaf._inputs = None, (), ()
         leaves.append(leaf)
     return leaves

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from math import isfinite
+from math import isfinite, nan
 from operator import mul
 from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from autograd import ops
 from autograd.support import scopes
@@ -12,11 +15,11 @@ from autograd.support.functions import dot
 from autograd.support.hook import tracer
 from autograd.value import Value
 
+_LONG = 40  # NumPy multiplies longer lists faster than Python does
+
 
 class Factors:
     """One side of many `dot`s, such as a kernel or a patch, with the numbers that it holds now."""
-
-    __slots__ = ("_given", "_has_node", "_numbers", "_operands", "_size")
 
     def __init__(self, items: Iterable[Any]) -> None:
         given = self._given = tuple(items)
@@ -37,14 +40,18 @@ class Factors:
 
     def dot(self, other: "Factors", bias: Any = 0.0) -> Any:
         """Make the node that `autograd.dot(self, other, bias)` makes."""
-        b = bias._data if isinstance(bias, Value) else bias
-        is_plain = self._has_node and self._size == other._size and type(b) is float
-        if not (is_plain and isfinite(out := sum(map(mul, self._numbers, other._numbers), b))):
+        b, trace, out = bias._data if isinstance(bias, Value) else bias, tracer.get(), nan
+        is_unseen = trace is not None and trace.is_pure
+        if self._has_node and self._size == other._size and type(b) is float:
+            if is_unseen and len(self._numbers) > _LONG:  # so it does not matter how it is rounded
+                out = float(np.vdot(self._array, other._array)) + b
+            else:
+                out = sum(map(mul, self._numbers, other._numbers), b)
+        if not isfinite(out):
             return dot(self._given, other._given, bias)  # it converts, warns, or says what is wrong
-        trace = tracer.get()
         parts = self._operands, other._operands, trace.node(bias) if trace else bias
         node: Value
-        if trace and trace.is_pure:
+        if is_unseen:
             node = object.__new__(_LazyDot)
             node._parts = parts, (self._numbers, other._numbers, b)
         else:
@@ -52,9 +59,11 @@ class Factors:
             node.operands, node._inputs = _joined(*parts), _joined(self._numbers, other._numbers, b)
         node._data = node._out = out
         node.op, node.grad, node.label, node._scope = ops.dot, 0.0, "", scopes.current.get()
-        if trace:
-            trace.record_dot(node, parts)
-        return node
+        return trace.record(node, parts) if trace else node
+
+    @cached_property
+    def _array(self) -> NDArray[np.float64]:
+        return np.fromiter(self._numbers, float)
 
 
 class _LazyDot(Value):

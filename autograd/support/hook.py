@@ -21,11 +21,11 @@ class Tracer(Protocol):
 
     is_pure: bool  # whether none of the user's code runs, so that nobody else sees the nodes
 
-    def record(self, node: Value) -> Value:
-        """An op made `node`. Return what the caller is to get."""
+    def record(self, node: Value, parts: DotParts | None = None) -> Value:
+        """An op made `node`. Return what the caller is to get.
 
-    def record_dot(self, node: Value, parts: DotParts) -> None:
-        """`Factors` made `node`, from lists that `operands` gave and that other dots may share."""
+        A dot may come with its `parts`: lists that `operands` gave, and that other dots share.
+        """
 
     def wrap(self, leaf: Value, data: Any) -> Any:
         """`Value(data)` is making `leaf`. Return its number."""

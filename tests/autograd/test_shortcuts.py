@@ -8,8 +8,8 @@ import pytest
 
 from autograd import Value, dot, ops, scope
 from autograd.compiled.trace.tracer import Trace
-from autograd.support.bulk import new_leaves
 from autograd.support.factors import Factors
+from nn import Parameter
 
 
 def fields(node):
@@ -21,9 +21,9 @@ def fields(node):
     return {name: mark(getattr(node, name)) for name in Value.__slots__}
 
 
-def test_new_leaves():
+def test_parameters_made_at_once():
     with scope("part"):
-        assert [*map(fields, new_leaves(Value, [1.5, 2]))] == [fields(Value(1.5)), fields(Value(2))]
+        assert [*map(fields, Parameter([1.5, 2]))] == [fields(Parameter(x)) for x in (1.5, 2)]
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -77,3 +77,9 @@ def test_factors_in_a_trace(is_pure):
 
     made, plain = Trace(f, [np.array([1.0, 3.0])], [A, B], is_pure=is_pure).outputs
     assert fields(made) == fields(plain)
+
+
+def test_long_factors_in_a_pure_trace():
+    ws, row = [Value(math.sin(k)) for k in range(99)], np.cos(np.arange(99))
+    [made] = Trace(lambda x: Factors(ws).dot(Factors(x), C), [row], ws, is_pure=True).outputs
+    assert made.data == pytest.approx(dot(ws, row, C).data, rel=1e-14)

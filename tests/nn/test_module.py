@@ -1,5 +1,7 @@
 """Finding, naming and freezing weights; micrograd's networks; nets from truth tables."""
 
+import copy
+import pickle
 import random
 from itertools import product
 
@@ -216,3 +218,12 @@ def test_labels_come_out_the_same_in_one_pass_as_with_care(tie, monkeypatch):
     quick = labels()
     monkeypatch.setattr(parameter, "_give_plain_labels", lambda weights: False)
     assert quick == labels() and len(set(quick)) == len(quick)
+
+
+@pytest.mark.parametrize("twin", [copy.deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+def test_a_copy_keeps_its_labels_and_knows_which_are_the_users(twin):
+    layer = nn.Linear(2, 1)
+    layer.weight[0, 1].label = "mine"
+    layer = twin(layer)
+    assert [copy.copy(p).label for p in layer.parameters()] == ["w[0,0]", "mine", "b[0]"]
+    assert [p.label for p in nn.Sequential(layer).parameters()] == ["w0[0,0]", "mine", "b0[0]"]

@@ -39,11 +39,10 @@ class References(dict[Operand, int]):
         self.others: list[Value | float] = []  # the scalars that come after the parameters
         self._places = trace.places
         self.update(zip(trace.inputs, range(len(trace.inputs)), strict=True))
-        self.update({x: ~trace.places[x] for x in trace.loose})
 
     def __missing__(self, x: Value | float) -> int:
         if x in self._places:
-            return ~self._places[x]
+            return self.setdefault(x, ~self._places[x])
         key = x.hex() if is_constant(x) else x  # tells −0.0 from 0.0
         if key not in self:
             self[key] = ~(len(self._places) + len(self.others))

@@ -39,6 +39,7 @@ class _Simplifier:
         computed, self._sources = trace.nodes, trace.detached
         self._varying: set[Operand] = {*trace.inputs, *computed}
         self._vector, self._dots = trace.vectors.of, trace.dots
+        self._leaves = trace.loose.union(trace.captured)  # the scalars that are no constants
         self._tables: dict[int, Vector] = {}
 
         dots = trace.dots
@@ -89,15 +90,15 @@ class _Simplifier:
     def _sum(self, node: Value) -> list[Node]:
         """Make one node of a chain such as b + w₁·x₁ + w₂·x₂ + …, as Python's `sum` builds it."""
         products, weights, inputs, others = [], [], [], []
-        terms = self._terms(node)
+        terms, leaves = self._terms(node), self._leaves
         if len(terms) == 2 and (biased := self._biased(node, *terms)):
             return biased
         for term in terms:
             if self._private.get(term) is ops.mul:
                 w, x = term.operands
-                if w in self._varying or is_constant(w):
+                if w not in leaves:
                     w, x = x, w
-                if w not in self._varying and not is_constant(w):
+                if w in leaves:
                     products.append(term)
                     weights.append(w)
                     inputs.append(x)
@@ -126,13 +127,13 @@ class _Simplifier:
 
     def _terms(self, node: Value) -> list[Any]:
         """List a sum's terms but 0, opening the inner sums that nothing else uses."""
-        terms = []
+        terms, private, absorbed = [], self._private, self._absorbed
         stack: list[Any] = [*node.operands]
         while stack:
             x = stack.pop()
-            op = self._private.get(x)
+            op = private.get(x)
             if op is ops.add or op is ops.total:
-                self._absorbed.add(x)
+                absorbed.add(x)
                 stack += x.operands
             elif op or not (is_constant(x) and x == 0):
                 terms.append(x)

@@ -119,8 +119,16 @@ class Trace:
 
     # What the engine reports. `hook.Tracer` says what each method is for.
 
-    def record(self, node: Value) -> Value:
-        self._add(node, len(node.operands))
+    def record(self, node: Value, parts: DotParts | None = None) -> Value:
+        self.made.append(node)
+        self._edges += 2 * len(parts[0]) + 1 if parts else len(node.operands)
+        if self._locate:
+            self.lines[node] = users_line()
+        if self._leaves + len(self.made) > MAX_NODES or self._edges > MAX_EDGES:
+            self._refuse_size()
+        if parts:
+            self._factors[node] = parts
+            return node
         for x in node.operands:
             if type(x) is Input:
                 break
@@ -138,10 +146,6 @@ class Trace:
             return node
         self.of_inputs.add(node)
         return Input(node)
-
-    def record_dot(self, node: Value, parts: DotParts) -> None:
-        self._add(node, 2 * len(parts[0]) + 1)
-        self._factors[node] = parts
 
     def wrap(self, leaf: Value, data: Any) -> Any:
         if not isinstance(data, Value):
@@ -207,14 +211,6 @@ class Trace:
         entries = np.fromiter(self.add_inputs(np.ravel(part).tolist()), object, np.size(part))
         return as_array(entries.reshape(np.shape(part))[()])
 
-    def _add(self, node: Value, edges: int) -> None:
-        self.made.append(node)
-        self._edges += edges
-        if self._locate:
-            self.lines[node] = users_line()
-        if self._leaves + len(self.made) > MAX_NODES or self._edges > MAX_EDGES:
-            self._refuse_size()
-
     def _behind_outputs(self) -> tuple[list[Value], set[Term]]:
         """Return the nodes that the outputs depend on, and their other operands but the inputs."""
         needed, seen, nodes, dot = set(self.outputs), set(), [], ops.dot
@@ -223,7 +219,8 @@ class Trace:
                 continue
             nodes.append(node)
             if node.op is not dot:
-                needed.update(node.operands or self.below(node))
+                for x in node.operands or self.below(node):
+                    needed.add(x)
                 continue
             ws, xs, bias = self._factors.get(node) or dot_parts(node)
             left, right = self.vectors.of(ws), self.vectors.of(xs)
