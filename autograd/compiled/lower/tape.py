@@ -42,8 +42,8 @@ class Tape:
         count = int(slots.max()) + 1
         most = MOST_LANES if count * 8 * MOST_LANES <= _CACHE else 32
         self.lanes = min(most, max(1, _MEMORY // (count * 8 * CHUNK)) * CHUNK)
-        # A batch often fills only some of the most lanes. With an odd number of cache lines for a
-        # slot, those still spread over all of the cache's sets.
+        # A batch of 32 fills only half of 64 lanes. With an odd number of cache lines for a slot,
+        # those halves still spread over all of the cache's sets.
         stride = self.lanes + CHUNK * (self.lanes == MOST_LANES)
         self.size = count * stride
 

@@ -22,7 +22,7 @@ from autograd.compiled.run.simd import Pointer, offset, pointer, primitive
 
 CORES: int = numba.config.NUMBA_NUM_THREADS
 
-_STATE, _FUNCTION, _ARGUMENTS, _PARTS = range(4)  # the places in a row
+_FUNCTION, _ARGUMENTS, _PARTS = range(1, 4)  # the places in a row, after its state
 _IDLE, _POSTED, _BEGUN = range(3)
 _ROW = 16  # two cache lines, so that no helper's spinning slows another
 

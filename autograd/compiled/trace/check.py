@@ -171,7 +171,7 @@ def _flaw(trace: Trace) -> tuple[Value, str] | None:
     """Find a node that no compiled graph may hold, and say why."""
     old = [node for node in trace.captured if node.op]
     behind = order(*old)
-    for node in {x.op: x for x in reversed([*trace.nodes, *behind])}.values():  # each op's first
+    for node in *trace.nodes, *behind:
         if is_home_made(node):
             return node, "it has a node with a home-made _backward; declare the rule with Op"
     varying = downstream(behind, [*trace.parameters, *trace.inputs]) if old else set()

@@ -34,8 +34,6 @@ class Vectors:
         return vector
 
     def _new(self, items: tuple[Any, ...]) -> Vector:
-        if not items or items[0] not in self._places:
-            return Vector(items, self._varying.isdisjoint(items), None)
         try:
             places = np.fromiter(map(self._places.__getitem__, items), np.int32, len(items))
         except KeyError:
